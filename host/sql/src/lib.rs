@@ -1,0 +1,102 @@
+//! SQL for Afterimage: formulas, conditions and queries, with arithmetic that is right for money.
+//!
+//! This crate is the only user of DataFusion. It stands apart so that a change to the host does not
+//! compile DataFusion's generic code again.
+
+mod arithmetic;
+mod exact;
+mod formula;
+mod function;
+mod names;
+mod query;
+
+use std::error::Error as _;
+
+use chrono::{DateTime, Utc};
+use datafusion::arrow::error::ArrowError;
+use datafusion::common::SchemaError;
+use datafusion::error::DataFusionError;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::prelude::SessionConfig;
+
+pub use formula::{Call, Formula, Match, conjuncts};
+pub use function::Function;
+pub use query::{Answer, Batches, Table};
+
+/// Why SQL could not be compiled or evaluated.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The SQL names a field that is not there.
+    #[error("there is no field `{name}`")]
+    UnknownField { name: String, known: Vec<String> },
+    /// The SQL names a table that is not there.
+    #[error("there is no table `{name}`")]
+    UnknownTable { name: String, known: Vec<String> },
+    /// The SQL is wrong in another way.
+    #[error("{0}")]
+    Invalid(String),
+    /// The SQL is right, but the data made it fail.
+    #[error("{0}")]
+    Failed(String),
+    /// A [`Function`] or [`Table`] of the caller failed.
+    #[error(transparent)]
+    Caller(CallerError),
+}
+
+/// An error of the caller's own, handed back unchanged.
+pub type CallerError = Box<dyn std::error::Error + Send + Sync>;
+
+impl Error {
+    fn invalid(error: DataFusionError) -> Self {
+        if let DataFusionError::SchemaError(cause, _) = error.find_root()
+            && let SchemaError::FieldNotFound { field, valid_fields } = cause.as_ref()
+        {
+            let known = valid_fields.iter().map(|field| field.name.clone()).collect();
+            return Self::UnknownField { name: field.name.clone(), known };
+        }
+        Self::Invalid(plain(&error))
+    }
+
+    fn failed(error: DataFusionError) -> Self {
+        match error {
+            DataFusionError::External(cause) => Self::Caller(cause),
+            DataFusionError::Context(_, cause) => Self::failed(*cause),
+            other => Self::Failed(plain(&other)),
+        }
+    }
+}
+
+/// The cause alone, without the names of the layers that it passed through.
+fn plain(error: &DataFusionError) -> String {
+    match error.find_root() {
+        DataFusionError::ArrowError(cause, _) => match cause.as_ref() {
+            ArrowError::DivideByZero => "division by zero".into(),
+            ArrowError::ArithmeticOverflow(_) => "the result is too large".into(),
+            ArrowError::CastError(text) | ArrowError::InvalidArgumentError(text) => text.clone(),
+            other => other.to_string(),
+        },
+        root @ DataFusionError::SQL(..) => {
+            let text = root.source().map_or_else(|| root.to_string(), ToString::to_string);
+            text.replace("sql parser error: ", "")
+        }
+        root => root.message().into_owned(),
+    }
+}
+
+/// Compiles formulas and runs queries.
+pub struct Engine {
+    state: SessionState,
+    now: DateTime<Utc>,
+}
+
+impl Engine {
+    /// An engine that knows `functions` beside the built-in ones, and whose `now()` is `now`.
+    pub fn new(functions: Vec<Function>, now: DateTime<Utc>) -> Self {
+        let mut config = SessionConfig::new().with_information_schema(true);
+        config.options_mut().sql_parser.parse_float_as_decimal = true;
+        config.options_mut().sql_parser.map_string_types_to_utf8view = false;
+        let mut builder = SessionStateBuilder::new().with_config(config).with_default_features();
+        builder.scalar_functions().get_or_insert_default().extend(functions.into_iter().map(Function::into_udf));
+        Self { state: builder.with_analyzer_rule(exact::rule()).build(), now }
+    }
+}

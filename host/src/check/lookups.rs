@@ -1,0 +1,79 @@
+//! Adds the steps of lookups.csv.
+
+use super::builder::{Builder, Draft};
+use crate::formats::can_fit;
+use crate::model::{Error, Field, FieldType, Place, Table};
+use crate::project::{At, Lookup, OnMiss, StepRow, not_built};
+use crate::transform::{Action, LookupStep};
+
+impl<'a> Builder<'a, '_> {
+    pub fn add_lookup(&mut self, row: &StepRow, lookup: &Lookup) {
+        let (place, table) = (&row.place, self.read_table(&lookup.table, &row.place));
+        if lookup.frozen && self.retracts() {
+            self.error(not_built("`on_change = freeze` in a delta load from a table"), place);
+        }
+        let (mut columns, mut writes) = (Vec::new(), Vec::<Field>::new());
+        for (name, column) in &lookup.fields {
+            let found = table.and_then(|table| {
+                let unknown = || {
+                    Error::unknown(
+                        &format!("field of `{}` called", table.name),
+                        column,
+                        table.fields.iter().map(|field| &field.name),
+                    )
+                };
+                self.checker
+                    .problems
+                    .take(table.position(column).map(|at| table.fields[at].clone()).ok_or_else(unknown), place)
+            });
+            self.doubtful |= found.is_none();
+            let column = found.unwrap_or_else(|| Field::new(column, FieldType::Text(None)));
+            let Some(field) = self.writable(row.phase, name, column.kind, place) else { continue };
+            if !can_fit(&column.kind.arrow(), field.kind) {
+                let error = Error::invalid(format!(
+                    "`{}` is {}, and cannot take the {} of `{}`",
+                    field.name, field.kind, column.kind, lookup.table
+                ));
+                self.typed::<()>(Err(error), place);
+            }
+            columns.push(column);
+            writes.push(field);
+        }
+
+        let step = LookupStep {
+            table: table.unwrap_or(self.target).clone(),
+            condition: lookup.condition.clone(),
+            columns,
+            on_miss: lookup.on_miss,
+        };
+        let compiled = table.and_then(|_| self.typed(step.compile(self.engine(), &self.visible_fields()), place));
+        let formulas: Vec<_> =
+            compiled.iter().flat_map(|found| found.equal.iter().map(|(_, value)| value).chain(&found.rest)).collect();
+        let definition = format!("{} {} {:?} {:?}", lookup.table, lookup.condition, lookup.fields, lookup.on_miss);
+        let draft =
+            Draft::new(row.phase, format!("lookup in {}", lookup.table), place, Action::Lookup(step), definition);
+        let mut draft = self.with_formulas(Draft { drops_rows: lookup.on_miss == OnMiss::Skip, ..draft }, &formulas);
+        if compiled.is_some()
+            && draft.reads.is_empty()
+            && !lookup.condition.contains(['\'', '('])
+            && !lookup.condition.contains(char::is_numeric)
+        {
+            let error = Error::invalid("the condition compares the table only with itself")
+                .help("name the row's fields as in `vendor = row.vendor`");
+            self.error(error, place);
+        }
+        for field in writes.iter().filter(|_| lookup.on_miss == OnMiss::Keep) {
+            let kept = self.find(&field.name).unwrap_or_else(|| self.add_empty(field.clone()));
+            draft.reads.push(kept);
+        }
+        self.add(Draft { writes, ..draft }).into_iter().for_each(|slot| self.show(slot));
+    }
+
+    /// Notes that the load reads a table beside its source.
+    pub fn read_table(&mut self, name: &str, place: &Place) -> Option<&'a Table> {
+        let object = self.checker.table(&At { value: name.into(), place: place.clone() })?;
+        self.doubtful |= object.doubtful;
+        self.reads_tables.insert(name.into(), object.table.clone());
+        Some(&object.table)
+    }
+}

@@ -1,0 +1,175 @@
+//! Resolves a project into loads that can run, and finds all that is wrong with it on the way.
+
+mod builder;
+mod lookups;
+mod order;
+mod plan;
+mod routines;
+mod rules;
+mod sets;
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+pub use plan::{From, LoadPlan, Plan};
+
+use self::builder::Builder;
+use crate::model::{Error, Place};
+use crate::project::{At, Load, Phase, Problems, Project, StepKind, StepRow, TableObject, Transformation};
+use crate::sandbox::Sandbox;
+use crate::sql::{Engine, Environment};
+use crate::transform::Converter;
+
+/// What the loads of a project are resolved against.
+struct Checker<'a> {
+    project: &'a Project,
+    sandbox: &'a Sandbox,
+    problems: &'a Problems,
+    environment: &'a Environment,
+    /// For the transformations without field routines.
+    engine: OnceCell<Engine>,
+    tables: HashMap<&'a str, &'a TableObject>,
+    sources: HashMap<&'a str, Arc<crate::project::Source>>,
+    /// The rows of customizing that have given a step or an error.
+    used: RefCell<HashSet<&'a Place>>,
+}
+
+/// The plan is fit to run only if `problems` gets no error.
+pub fn check(project: &Project, sandbox: &Sandbox, problems: &Problems) -> Plan {
+    let environment = &Environment { fiscal_years: project.settings.fiscal_years.clone(), ..Environment::default() };
+    let checker = Checker {
+        project,
+        sandbox,
+        problems,
+        environment,
+        engine: OnceCell::new(),
+        tables: project.tables.iter().map(|object| (object.table.name.as_str(), object)).collect(),
+        sources: project.sources.iter().map(|source| (source.name.as_str(), Arc::new(source.clone()))).collect(),
+        used: RefCell::default(),
+    };
+    let loads = checker.loads();
+    project.steps.iter().for_each(|row| checker.check_row(row, &loads));
+    let planned: Vec<Option<LoadPlan>> =
+        loads.iter().map(|(load, transformation)| checker.plan(load, transformation)).collect();
+    // Without all loads, what seems unused or unfilled may not be.
+    let is_whole =
+        project.broken.is_empty() && planned.iter().all(|load| load.as_ref().is_some_and(|load| load.is_whole));
+    let planned: Vec<LoadPlan> = planned.into_iter().flatten().collect();
+    sets::check(&planned, problems);
+    if is_whole {
+        sets::report_unfilled(project, &planned, problems);
+        checker.report_unused();
+    }
+    Plan {
+        root: project.root.clone(),
+        tables: project
+            .tables
+            .iter()
+            .map(|object| At { value: object.table.clone(), place: object.place.clone() })
+            .collect(),
+        loads: order::by_dependency(planned, problems),
+        fiscal_years: project.settings.fiscal_years.clone(),
+    }
+}
+
+impl<'a> Checker<'a> {
+    /// All loads in the order declared, with those that transformations imply.
+    fn loads(&self) -> Vec<(Load, &'a Transformation)> {
+        let project = self.project;
+        let mut loads = Vec::new();
+        for load in &project.loads {
+            match project.transformations.iter().find(|transformation| transformation.name == *load.transformation) {
+                Some(transformation) => loads.push((load.clone(), transformation)),
+                None => self.unknown(
+                    "transformation",
+                    &load.transformation,
+                    project.transformations.iter().map(|known| &known.name),
+                ),
+            }
+        }
+        for transformation in &project.transformations {
+            if project.loads.iter().any(|load| *load.transformation == transformation.name) {
+                continue;
+            }
+            if let Some(load) = project.loads.iter().find(|load| load.name.eq_ignore_ascii_case(&transformation.name)) {
+                let error =
+                    Error::invalid(format!("the transformation `{}` runs as a load of this name", transformation.name));
+                self.problems.error(error.help("give this load another name"), &load.place);
+            }
+            loads.push((Load::implied(transformation), transformation));
+        }
+        loads.sort_by_key(|(load, _)| load.order);
+        loads
+    }
+
+    fn plan(&'a self, load: &Load, transformation: &'a Transformation) -> Option<LoadPlan> {
+        let from = match (self.sources.get(transformation.from.as_str()), self.tables.get(transformation.from.as_str()))
+        {
+            (Some(source), _) => Some((From::Source(Arc::clone(source)), source.doubtful)),
+            (_, Some(object)) => Some((From::Table(object.table.clone()), object.doubtful)),
+            _ => {
+                let sources = self.project.sources.iter().map(|source| &source.name);
+                self.unknown("source or table", &transformation.from, sources.chain(self.table_names()));
+                None
+            }
+        };
+        let (target, (from, doubtful)) = (self.table(&transformation.to)?, from?);
+        Some(Builder::new(self, load, transformation, from, target, doubtful).build())
+    }
+
+    fn table(&self, name: &At<String>) -> Option<&'a TableObject> {
+        let table = self.tables.get(name.as_str()).copied();
+        if table.is_none() {
+            self.unknown("store or cube", name, self.table_names());
+        }
+        table
+    }
+
+    fn table_names(&self) -> impl Iterator<Item = &'a String> + use<'a> {
+        self.project.tables.iter().map(|object| &object.table.name)
+    }
+
+    /// Reports a name that leads nowhere, unless its object has been reported as broken.
+    fn unknown<'n>(&self, what: &str, name: &At<String>, known: impl Iterator<Item = &'n String>) {
+        if !self.project.broken.contains(name) {
+            self.problems.error(Error::unknown(what, name, known), &name.place);
+        }
+    }
+
+    /// Checks what a row of customizing says whichever transformation it is for.
+    fn check_row(&self, row: &'a StepRow, loads: &[(Load, &Transformation)]) {
+        let transformations = self.project.transformations.iter().map(|transformation| &transformation.name);
+        let loads = loads.iter().map(|(load, _)| &load.name).filter(|_| row.phase == Phase::Filter);
+        let names = transformations.chain(loads);
+        if !names.clone().chain(&self.project.broken).any(|name| row.concerns(name)) {
+            if row.object.contains('*') {
+                self.problems
+                    .warning(Error::invalid(format!("`{}` matches no transformation", row.object)), &row.place);
+            } else {
+                self.problems.error(Error::unknown("transformation", &row.object, names), &row.place);
+            }
+            self.used.borrow_mut().insert(&row.place);
+        }
+        if let StepKind::Conversion(conversion) = &row.kind
+            && self.problems.take(Converter::check(conversion), &row.place).is_none()
+        {
+            self.used.borrow_mut().insert(&row.place);
+        }
+    }
+
+    fn report_unused(&self) {
+        for row in self.project.steps.iter().filter(|row| !self.used.borrow().contains(&row.place)) {
+            let StepKind::Conversion(conversion) = &row.kind else { continue };
+            let message = format!(
+                "no transformation of this row has a field `{}` that `{}` applies to",
+                conversion.field, conversion.action
+            );
+            if conversion.field.contains('*') {
+                self.problems.warning(Error::invalid(message), &row.place);
+            } else {
+                self.problems.error(Error::invalid(message), &row.place);
+            }
+        }
+    }
+}

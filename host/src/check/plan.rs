@@ -1,0 +1,138 @@
+//! A project's loads, resolved and in the order in which they run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::activate::Holder;
+use crate::model::calendar::FiscalYear;
+use crate::model::{Error, Limit, Place, Result, Table, text};
+use crate::project::{At, Source};
+use crate::transform::Pipeline;
+use crate::warehouse::{LoadId, Warehouse};
+
+pub struct Plan {
+    pub root: PathBuf,
+    pub tables: Vec<At<Table>>,
+    pub loads: Vec<LoadPlan>,
+    pub fiscal_years: BTreeMap<String, FiscalYear>,
+}
+
+pub enum From {
+    /// With what the load's steps need to know of its columns.
+    Source(Arc<Source>),
+    Table(Table),
+}
+
+pub struct LoadPlan {
+    pub name: String,
+    pub place: Place,
+    pub transformation: String,
+    pub from: From,
+    pub target: Table,
+    pub is_full: bool,
+    pub pipeline: Pipeline,
+    pub holder: Holder,
+    pub packet_size: usize,
+    /// Positions among the pipeline's inputs. Empty if no step could tell how packets are cut.
+    pub group_by: Vec<usize>,
+    pub max_deleted: Option<Limit>,
+    /// The tables that its lookups and routines read, by name.
+    pub reads_tables: BTreeMap<String, Table>,
+    pub reads_control: BTreeSet<String>,
+    /// A routine's result for a row can depend on other rows.
+    pub has_packet_routine: bool,
+    /// A hash of all that its results depend on, beside what it reads.
+    pub definition: String,
+    /// The same for the target's key alone.
+    pub key_definition: String,
+    /// Every step could be resolved.
+    pub(super) is_whole: bool,
+}
+
+impl From {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Source(source) => &source.name,
+            Self::Table(table) => &table.name,
+        }
+    }
+
+    pub fn table(&self) -> Option<&Table> {
+        match self {
+            Self::Source(_) => None,
+            Self::Table(table) => Some(table),
+        }
+    }
+}
+
+impl LoadPlan {
+    pub fn id(&self) -> LoadId<'_> {
+        LoadId { name: &self.name, target: &self.target.name }
+    }
+
+    /// Every table that it reads.
+    pub fn upstream(&self) -> impl Iterator<Item = &Table> {
+        self.from.table().into_iter().chain(self.reads_tables.values())
+    }
+
+    pub fn follows_changes(&self) -> bool {
+        !self.is_full && self.from.table().is_some()
+    }
+}
+
+impl Plan {
+    pub fn loads_into(&self, table: &str) -> impl Iterator<Item = &LoadPlan> {
+        self.loads.iter().filter(move |load| load.target.name == table)
+    }
+
+    /// The loads that `names` ask for, in running order. No names ask for every delta load.
+    pub fn select(&self, names: &[String]) -> Result<Vec<&LoadPlan>> {
+        let mut chosen: Vec<bool> = self.loads.iter().map(|load| names.is_empty() && !load.is_full).collect();
+        for name in names {
+            let (name, with_followers) = name.strip_suffix('+').map_or((name.as_str(), false), |name| (name, true));
+            let is_load = self.loads.iter().any(|load| load.name == name);
+            let is_named = |load: &LoadPlan| {
+                if is_load { load.name == name } else { load.transformation == name && !load.is_full }
+            };
+            if !self.loads.iter().any(is_named) {
+                return Err(Error::unknown("load", name, self.loads.iter().map(|load| &load.name)));
+            }
+            let mut changed: BTreeSet<&str> = BTreeSet::new();
+            for (load, chosen) in self.loads.iter().zip(&mut chosen) {
+                let follows = with_followers
+                    && load.follows_changes()
+                    && load.upstream().any(|table| changed.contains(table.name.as_str()));
+                if is_named(load) || follows {
+                    *chosen = true;
+                    changed.insert(&load.target.name);
+                }
+            }
+        }
+        Ok(self.loads.iter().zip(chosen).filter(|(_, chosen)| *chosen).map(|(load, _)| load).collect())
+    }
+
+    /// Whether what the warehouse has stored for a table still fits the project.
+    pub fn admit(&self, table: &Table, warehouse: &Warehouse) -> Result<()> {
+        let place = self
+            .tables
+            .iter()
+            .find(|known| known.name == table.name)
+            .map(|known| known.place.clone())
+            .unwrap_or_default();
+        warehouse.admit(table).map_err(|error| error.at(&place))?;
+        let mut strangers = warehouse.holders(&table.name)?;
+        strangers.retain(|holder| self.loads_into(&table.name).all(|load| load.name != *holder));
+        if strangers.is_empty() || self.loads_into(&table.name).next().is_none() {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "`{}` has rows of the load {}, which no longer feeds it",
+            table.name,
+            text::listed(strangers)
+        ))
+        .at(&place)
+        .note("a load under a new name would bring those rows a second time")
+        .help("give the load its old name back, or give the table a new name to load it afresh"))
+    }
+}

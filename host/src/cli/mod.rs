@@ -1,0 +1,114 @@
+//! The command line. All printing happens in this module.
+
+mod check;
+mod control;
+mod deliveries;
+mod monitor;
+mod output;
+mod plugin;
+mod run;
+mod sql;
+mod status;
+mod steps;
+mod workspace;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{ArgAction, Parser, Subcommand};
+
+use self::output::Output;
+use self::workspace::Workspace;
+use crate::model::{Error, Failure, Result};
+
+/// Works out what really changed between extracts, and carries just that through stores to cubes.
+#[derive(Parser)]
+#[command(name = "afterimage", version, max_term_width = 100, after_help = EXIT_CODES)]
+struct Arguments {
+    /// The project's folder
+    #[arg(short = 'C', value_name = "DIR", default_value = ".", global = true)]
+    project: PathBuf,
+    /// Where the data is, if not in the project's `warehouse`
+    #[arg(long, value_name = "DIR", env = "AFTERIMAGE_WAREHOUSE", global = true, hide_env_values = true)]
+    warehouse: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Trace the work on standard error; twice for more
+    #[arg(short, long, action = ArgAction::Count, global = true)]
+    verbose: u8,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str = "Exit codes: 0 done, or nothing to do; 1 data or a routine failed; 2 wrong usage or project; \
+                          3 a guard held a delivery back.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check the project, its customizing and its plugins
+    Check,
+    /// Show what `run` would do, with real counts, and change nothing
+    Plan(run::Arguments),
+    /// Run loads; by default every delta load
+    Run(run::Arguments),
+    /// Query tables and their change logs
+    Sql(sql::Arguments),
+    /// Show what is loaded and what is pending
+    Status,
+    /// List the latest requests, or show one with its steps and messages
+    Monitor(monitor::Arguments),
+    /// List the steps that a load runs, and where each comes from
+    Steps(steps::Arguments),
+    /// List the sources' files, or decide about one that is held back
+    #[command(subcommand)]
+    Deliveries(deliveries::Command),
+    /// Read and set control values
+    #[command(subcommand)]
+    Control(control::Command),
+    /// Start, build and list plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+            let message = error.to_string().lines().next().unwrap_or_default().replace("error: ", "");
+            Output::new(true).json_failure(Error::invalid(message));
+        }
+        error.exit()
+    });
+    trace(arguments.verbose);
+    let output = Output::new(arguments.json);
+    if let Err(error) = execute(arguments, &output) {
+        output.error(&error);
+    }
+    output.finish().map_or(ExitCode::SUCCESS, |failure: Failure| ExitCode::from(failure as u8))
+}
+
+fn execute(arguments: Arguments, output: &Output) -> Result<()> {
+    let workspace = &Workspace::new(arguments.project, arguments.warehouse, output)?;
+    match arguments.command {
+        Command::Check => check::check(workspace),
+        Command::Plan(arguments) => run::run(workspace, &arguments, run::Effect::Planned),
+        Command::Run(arguments) => run::run(workspace, &arguments, run::Effect::Committed),
+        Command::Sql(arguments) => sql::sql(workspace, &arguments),
+        Command::Status => status::status(workspace),
+        Command::Monitor(arguments) => monitor::monitor(workspace, &arguments),
+        Command::Steps(arguments) => steps::steps(workspace, &arguments),
+        Command::Deliveries(command) => deliveries::deliveries(workspace, &command),
+        Command::Control(command) => control::control(workspace, &command),
+        Command::Plugin(command) => plugin::plugin(workspace, &command),
+    }
+}
+
+fn trace(verbosity: u8) {
+    use tracing_subscriber::filter::Targets;
+    use tracing_subscriber::prelude::*;
+    if verbosity > 0 {
+        let level = if verbosity == 1 { tracing::Level::INFO } else { tracing::Level::DEBUG };
+        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false).with_target(false);
+        tracing_subscriber::registry().with(lines).with(Targets::new().with_target("afterimage", level)).init();
+    }
+}

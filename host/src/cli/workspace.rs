@@ -1,0 +1,84 @@
+//! Opens the project and the warehouse for a command.
+
+use std::path::PathBuf;
+
+use chrono::{DateTime, Utc};
+
+use super::Output;
+use crate::check::{self, Plan};
+use crate::model::{Error, Result, text};
+use crate::project::{Problem, Problems, Project, Severity};
+use crate::sandbox::Sandbox;
+use crate::warehouse::Warehouse;
+
+pub struct Workspace<'a> {
+    pub root: PathBuf,
+    pub warehouse: PathBuf,
+    pub output: &'a Output,
+}
+
+impl<'a> Workspace<'a> {
+    pub fn new(root: PathBuf, warehouse: Option<PathBuf>, output: &'a Output) -> Result<Self> {
+        let root = root
+            .canonicalize()
+            .map_err(|cause| Error::invalid(format!("cannot open the project {}: {cause}", root.display())))?;
+        output.quote_from(&root);
+        Ok(Self { warehouse: warehouse.unwrap_or_else(|| root.join("warehouse")), root, output })
+    }
+
+    pub fn require_project(&self) -> Result<()> {
+        Project::require(&self.root)
+    }
+
+    /// The project as it is written, for commands that need none of its loads.
+    pub fn project(&self) -> Result<Project> {
+        let problems = Problems::default();
+        let project = Project::read(&self.root, &problems)?;
+        self.require_sound(&problems.into_sorted()).map(|()| project)
+    }
+
+    /// The plan with all its problems. `threads` routines can then run at once.
+    pub fn checked(&self, threads: usize, problems: &Problems) -> Result<Plan> {
+        let project = Project::read(&self.root, problems)?;
+        Ok(check::check(&project, &Sandbox::new(&self.root, &project.settings, threads), problems))
+    }
+
+    /// A plan that can run, and the warnings about it.
+    pub fn plan(&self, threads: usize) -> Result<(Plan, Vec<Problem>)> {
+        let problems = Problems::default();
+        let plan = self.checked(threads, &problems)?;
+        let problems = problems.into_sorted();
+        self.require_sound(&problems).map(|()| (plan, problems))
+    }
+
+    fn require_sound(&self, problems: &[Problem]) -> Result<()> {
+        let errors: Vec<&Problem> = problems.iter().filter(|problem| problem.severity == Severity::Error).collect();
+        errors.iter().for_each(|problem| self.output.problem(problem));
+        if errors.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::invalid(format!("the project has {}", text::counted(errors.len() as u64, "error"))))
+        }
+    }
+
+    pub fn read(&self) -> Result<Warehouse> {
+        Warehouse::read(&self.warehouse)
+    }
+
+    pub fn write(&self) -> Result<Warehouse> {
+        Warehouse::write(&self.warehouse, || {
+            self.output.say("waiting for another command that is writing to the warehouse")
+        })
+    }
+}
+
+/// The time that `AFTERIMAGE_NOW` sets in place of the clock's.
+pub fn fixed_time() -> Result<Option<DateTime<Utc>>> {
+    let parse = |text: String| {
+        text.parse().map_err(|_| {
+            Error::invalid(format!("AFTERIMAGE_NOW is {}", text::quoted(&text)))
+                .help("write it as 2027-01-31T22:00:00Z")
+        })
+    };
+    std::env::var("AFTERIMAGE_NOW").ok().filter(|text| !text.is_empty()).map(parse).transpose()
+}

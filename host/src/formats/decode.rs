@@ -1,0 +1,107 @@
+//! Opens a file as UTF-8 text, and hashes its bytes on the way.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::{Arc, Mutex};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::model::parallel::lock;
+use crate::model::{Error, Result};
+
+const GZIP: &[u8] = &[0x1f, 0x8b];
+const ZSTD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Encoding(&'static encoding_rs::Encoding);
+
+impl Default for Encoding {
+    fn default() -> Self {
+        Self(encoding_rs::UTF_8)
+    }
+}
+
+impl FromStr for Encoding {
+    type Err = Error;
+
+    fn from_str(label: &str) -> Result<Self> {
+        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).map(Self).ok_or_else(|| {
+            Error::invalid(format!("`{label}` is not an encoding"))
+                .help("use a name such as `utf-8`, `utf-16le`, `windows-1252`, `iso-8859-2` or `shift_jis`")
+        })
+    }
+}
+
+impl Encoding {
+    pub fn name(self) -> &'static str {
+        self.0.name()
+    }
+
+    /// Where decoded `text` first shows that its file had bytes that are not of this encoding.
+    pub fn first_invalid(self, text: &[u8]) -> Option<usize> {
+        if self == Self::default() {
+            simdutf8::compat::from_utf8(text).err().map(|error| error.valid_up_to())
+        } else {
+            memchr::memmem::find(text, "\u{fffd}".as_bytes())
+        }
+    }
+}
+
+/// The hash and number of the bytes that have been read from a file.
+#[derive(Clone, Default)]
+pub struct Digest(Arc<Mutex<(Xxh3Default, u64)>>);
+
+impl Digest {
+    /// Reads a whole file.
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let digest = Self::default();
+        let mut file = BufReader::with_capacity(1 << 18, Hashed { file: File::open(path)?, digest: digest.clone() });
+        io::copy(&mut file, &mut io::sink())?;
+        Ok(digest)
+    }
+
+    pub fn hash(&self) -> String {
+        format!("{:032x}", lock(&self.0).0.digest128())
+    }
+
+    pub fn bytes(&self) -> u64 {
+        lock(&self.0).1
+    }
+}
+
+struct Hashed {
+    file: File,
+    digest: Digest,
+}
+
+impl Read for Hashed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        let (hasher, bytes) = &mut *lock(&self.digest.0);
+        hasher.update(&buffer[..count]);
+        *bytes += count as u64;
+        Ok(count)
+    }
+}
+
+/// A file's text, and the encoding that it is decoded from.
+pub fn open(path: &Path, declared: Encoding, digest: Digest) -> io::Result<(Box<dyn Read + Send>, Encoding)> {
+    let mut raw = BufReader::new(Hashed { file: File::open(path)?, digest });
+    let mut plain: Box<dyn BufRead + Send> = match raw.fill_buf()? {
+        start if start.starts_with(GZIP) => Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(raw))),
+        start if start.starts_with(ZSTD) => Box::new(BufReader::new(zstd::Decoder::with_buffer(raw)?)),
+        _ => Box::new(raw),
+    };
+    let encoding = encoding_rs::Encoding::for_bom(plain.fill_buf()?).map_or(declared, |(marked, _)| Encoding(marked));
+    let transcode = (encoding != Encoding::default()).then_some(encoding.0);
+    let text = DecodeReaderBytesBuilder::new().encoding(transcode).utf8_passthru(true).strip_bom(true).build(plain);
+    Ok((Box::new(text), encoding))
+}
+
+/// The whole of a small text file.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    io::read_to_string(open(path, Encoding::default(), Digest::default())?.0)
+}

@@ -1,0 +1,130 @@
+//! The two things about a file that single values leave open: its decimal mark, and whether slashed
+//! dates start with the day or the month.
+
+use std::str::FromStr;
+use std::sync::OnceLock;
+
+use super::temporal::DateFormat;
+use super::{number, temporal};
+use crate::model::{Error, FieldType, Result, text};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mark {
+    Point,
+    Comma,
+}
+
+impl FromStr for Mark {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "." => Ok(Self::Point),
+            "," => Ok(Self::Comma),
+            _ => Err(Error::invalid(format!("`{text}` is not a decimal mark")).help("write \".\" or \",\"")),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    DayFirst,
+    MonthFirst,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Topic {
+    Numbers,
+    Dates,
+}
+
+impl Topic {
+    pub fn concerns(self, kind: FieldType) -> bool {
+        match self {
+            Self::Numbers => kind.is_number(),
+            Self::Dates => kind.has_date(),
+        }
+    }
+}
+
+/// The value that settled a question.
+#[derive(Debug, Clone)]
+pub struct Sample {
+    pub line: u64,
+    pub value: String,
+}
+
+/// An answer, with the value that gave it unless it was declared.
+pub type Settled<T> = Option<(T, Option<Sample>)>;
+
+type Search = dyn Fn(Topic, &dyn Fn(&str) -> bool) -> Option<Sample> + Send + Sync;
+
+pub struct Notation {
+    mark: OnceLock<Settled<Mark>>,
+    order: OnceLock<Settled<Order>>,
+    pub(super) date_format: Option<DateFormat>,
+    /// Whether `1.234` has a decimal point when nothing settles it.
+    pub(super) leans_to_point: bool,
+    /// What to do about a number that can be read two ways.
+    pub(super) advice: &'static str,
+    search: Box<Search>,
+}
+
+/// For text that is not from a file: a decimal point, and no order for slashed dates.
+impl Default for Notation {
+    fn default() -> Self {
+        Self::of_file(Some(Mark::Point), None, true, |_, _| None)
+    }
+}
+
+impl Notation {
+    /// `search` finds the file's first value of a topic that passes a test.
+    pub(super) fn of_file(
+        mark: Option<Mark>,
+        date_format: Option<DateFormat>,
+        leans_to_point: bool,
+        search: impl Fn(Topic, &dyn Fn(&str) -> bool) -> Option<Sample> + Send + Sync + 'static,
+    ) -> Self {
+        let advice = "give the source `decimal = \".\"` or `decimal = \",\"`";
+        let mark = mark.map_or_else(OnceLock::new, |mark| OnceLock::from(Some((mark, None))));
+        Self { mark, order: OnceLock::new(), date_format, leans_to_point, advice, search: Box::new(search) }
+    }
+
+    /// For text that a formula has made of other text: either mark may be meant.
+    pub fn undecided() -> Self {
+        Self { advice: "cast it to a decimal in the rule", ..Self::of_file(None, None, false, |_, _| None) }
+    }
+
+    #[inline]
+    pub(super) fn mark(&self) -> &Settled<Mark> {
+        self.mark.get_or_init(|| self.settle(Topic::Numbers, number::only_mark))
+    }
+
+    pub(super) fn order(&self) -> &Settled<Order> {
+        self.order.get_or_init(|| self.settle(Topic::Dates, temporal::only_order))
+    }
+
+    fn settle<T>(&self, topic: Topic, only: fn(&str) -> Option<T>) -> Settled<T> {
+        let sample = (self.search)(topic, &|value| only(value).is_some())?;
+        Some((only(&sample.value)?, Some(sample)))
+    }
+}
+
+/// Why a value is not one of its type.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    /// It can be read in no way.
+    Invalid(String),
+    /// It can be read, but the file does not say how. Making it NULL would lose a good value.
+    Unsettled(String),
+}
+
+impl Unreadable {
+    pub fn invalid(cause: impl Into<String>) -> Self {
+        Self::Invalid(cause.into())
+    }
+
+    pub(super) fn contradicts(has: &str, sample: &Sample, other: &str) -> Self {
+        Self::Unsettled(format!("has {has}, but {} on line {} has {other}", text::quoted(&sample.value), sample.line))
+    }
+}

@@ -1,0 +1,173 @@
+//! Reads numbers as people and ERP systems write them.
+
+use super::notation::{Mark, Notation, Unreadable};
+
+const GROUPING: [char; 7] = ['.', ',', ' ', '\'', '’', '\u{a0}', '\u{202f}'];
+
+/// Reads exact numbers as integers that count units of the last decimal.
+pub struct Exact<'a> {
+    notation: &'a Notation,
+    scale: usize,
+    /// The lowest value that is too large.
+    limit: u128,
+    type_name: String,
+}
+
+const POWERS: [u64; 19] = {
+    let (mut powers, mut at) = ([1; 19], 1);
+    while at < 19 {
+        powers[at] = powers[at - 1] * 10;
+        at += 1;
+    }
+    powers
+};
+
+impl<'a> Exact<'a> {
+    pub fn new(notation: &'a Notation, scale: u8, limit: u128, type_name: String) -> Self {
+        Self { notation, scale: scale.into(), limit, type_name }
+    }
+
+    #[inline(always)]
+    pub fn read(&self, text: &str) -> Result<i128, Unreadable> {
+        match self.read_usual(text.as_bytes()) {
+            Some(value) => Ok(value),
+            None => self.read_any(text),
+        }
+    }
+
+    /// Short numbers with no grouping that fit; `None` leaves the rest to [`Self::read_any`].
+    #[inline(always)]
+    fn read_usual(&self, text: &[u8]) -> Option<i128> {
+        let (negative, digits) = match text {
+            [b'-', digits @ ..] | [digits @ .., b'-'] => (true, digits),
+            _ => (false, text),
+        };
+        let (mut value, mut decimals, mut mark) = (0_u64, 0, None);
+        for (at, &byte) in digits.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' => value = value.wrapping_mul(10).wrapping_add(u64::from(byte - b'0')),
+                b'.' | b',' if mark.is_none() && at > 0 => (mark, decimals) = (Some(byte), digits.len() - at - 1),
+                _ => return None,
+            }
+        }
+        let agrees = match mark {
+            None => true,
+            Some(byte) => match self.notation.mark() {
+                Some((mark, _)) => byte == mark_byte(*mark),
+                None => byte == b'.' && self.notation.leans_to_point,
+            },
+        };
+        let value = u128::from(value) * u128::from(*POWERS.get(self.scale.checked_sub(decimals)?)?);
+        let fits = agrees && (1..=18).contains(&digits.len()) && value < self.limit;
+        fits.then_some(if negative { -(value as i128) } else { value as i128 })
+    }
+
+    #[cold]
+    fn read_any(&self, text: &str) -> Result<i128, Unreadable> {
+        if float(text, self.notation).is_ok() && text.contains(['e', 'E']) {
+            return Err(Unreadable::invalid("is in scientific notation, which has probably lost digits"));
+        }
+        let number = settle(text, self.notation)?;
+        if number.decimals.len() > self.scale {
+            return Err(Unreadable::invalid(format!("has more decimals than {} holds", self.type_name)));
+        }
+        let digits = format!("0{}{:0<width$}", number.whole, number.decimals, width = self.scale);
+        match digits.parse::<u128>() {
+            Ok(value) if value < self.limit => Ok(if number.negative { -(value as i128) } else { value as i128 }),
+            _ => Err(Unreadable::invalid(format!("is too large for {}", self.type_name))),
+        }
+    }
+}
+
+pub fn float(text: &str, notation: &Notation) -> Result<f64, Unreadable> {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let Number { negative, whole, decimals } = settle(mantissa, notation)?;
+    match format!("{}0{whole}.{decimals}e{exponent}", if negative { "-" } else { "" }).parse::<f64>() {
+        Ok(value) if value.is_finite() => Ok(value),
+        Ok(_) => Err(Unreadable::invalid("is too large for float")),
+        Err(_) => Err(Unreadable::invalid("is not a number")),
+    }
+}
+
+pub fn check(text: &str, notation: &Notation) -> Result<(), Unreadable> {
+    settle(text, notation).map(drop)
+}
+
+/// The decimal mark of a number that reads only one way.
+pub fn only_mark(text: &str) -> Option<Mark> {
+    let text = text.contains(['.', ',']).then(|| text.split(['e', 'E']).next())??;
+    match (Number::read(text, Mark::Point), Number::read(text, Mark::Comma)) {
+        (Some(_), None) => Some(Mark::Point),
+        (None, Some(_)) => Some(Mark::Comma),
+        _ => None,
+    }
+}
+
+fn mark_byte(mark: Mark) -> u8 {
+    match mark {
+        Mark::Point => b'.',
+        Mark::Comma => b',',
+    }
+}
+
+fn settle(text: &str, notation: &Notation) -> Result<Number, Unreadable> {
+    let (point, comma) = (Number::read(text, Mark::Point), Number::read(text, Mark::Comma));
+    if point == comma {
+        return point.ok_or_else(|| Unreadable::invalid("is not a number"));
+    }
+    let Some((mark, sample)) = notation.mark() else {
+        return match (point, comma) {
+            (Some(number), None) | (None, Some(number)) => Ok(number),
+            (Some(number), _) if notation.leans_to_point && !text.contains(',') => Ok(number),
+            _ => Err(Unreadable::Unsettled(format!("can be read two ways; {}", notation.advice))),
+        };
+    };
+    let (number, expected, found) = match mark {
+        Mark::Point => (point, "a decimal point", "a decimal comma"),
+        Mark::Comma => (comma, "a decimal comma", "a decimal point"),
+    };
+    number.ok_or_else(|| match sample {
+        Some(sample) => Unreadable::contradicts(found, sample, expected),
+        None => Unreadable::invalid(format!("is not a number with {expected}")),
+    })
+}
+
+/// Digits only, and no zeros at the end of `decimals`.
+#[derive(PartialEq)]
+struct Number {
+    negative: bool,
+    whole: String,
+    decimals: String,
+}
+
+impl Number {
+    fn read(text: &str, mark: Mark) -> Option<Self> {
+        let (negative, unsigned) = split_sign(text);
+        let (whole, decimals) =
+            unsigned.trim().split_once(char::from(mark_byte(mark))).unwrap_or((unsigned.trim(), ""));
+        let whole = ungroup(whole)?;
+        let valid =
+            whole.len() + decimals.len() > 0 && whole.bytes().chain(decimals.bytes()).all(|byte| byte.is_ascii_digit());
+        valid.then(|| Self { negative, whole, decimals: decimals.trim_end_matches('0').into() })
+    }
+}
+
+fn split_sign(text: &str) -> (bool, &str) {
+    const MINUS: [char; 2] = ['-', '−'];
+    let bracketed = || text.strip_prefix('(')?.strip_suffix(')');
+    match text.strip_prefix(MINUS).or(text.strip_suffix(MINUS)).or_else(bracketed) {
+        Some(unsigned) => (true, unsigned),
+        None => (false, text.strip_prefix('+').or(text.strip_suffix('+')).unwrap_or(text)),
+    }
+}
+
+/// Takes out one kind of separator between groups of three digits, or of two as in India.
+fn ungroup(whole: &str) -> Option<String> {
+    let Some(separator) = whole.chars().find(|character| GROUPING.contains(character)) else {
+        return Some(whole.into());
+    };
+    let groups: Vec<&str> = whole.split(separator).collect();
+    let [first, middle @ .., last] = groups.as_slice() else { return None };
+    let even = [2, 3].into_iter().any(|size| first.len() <= size && middle.iter().all(|group| group.len() == size));
+    (even && last.len() == 3 && !first.is_empty() && !first.starts_with('0')).then(|| groups.concat())
+}

@@ -1,0 +1,122 @@
+//! Cuts a stream of delimited text into pieces that threads can read on their own.
+
+use std::io::Read;
+use std::ops::Range;
+
+use super::scan::{BadQuote, Sink, line_ends, scan};
+use crate::model::{Error, Place, Result};
+
+/// A piece ends with the first packet that takes it past this size.
+const PIECE_BYTES: usize = 4 << 20;
+/// Small enough to be hashed and scanned while it is still in the processor's cache.
+const READ_BYTES: usize = 256 << 10;
+const MAX_RECORD_BYTES: usize = 16 << 20;
+/// Keeps the offsets of a packet's text far inside 32 bits.
+const MAX_PACKET_BYTES: usize = 64 << 20;
+
+/// Whole records, already divided into packets.
+pub struct Piece {
+    pub(super) text: Vec<u8>,
+    pub(super) cuts: Vec<Cut>,
+}
+
+/// One packet of a piece.
+#[derive(Clone)]
+pub struct Cut {
+    pub number: u64,
+    pub first_line: u64,
+    pub bytes: Range<usize>,
+}
+
+pub struct Pieces {
+    pub file: String,
+    input: Box<dyn Read + Send>,
+    /// Read, but not yet handed out. It starts at a record, on line `line`.
+    pub text: Vec<u8>,
+    pub line: u64,
+    pub is_end: bool,
+    packets: u64,
+}
+
+impl Pieces {
+    pub fn new(file: &str, input: Box<dyn Read + Send>) -> Self {
+        Self { file: file.into(), input, text: Vec::new(), line: 1, is_end: false, packets: 0 }
+    }
+
+    pub fn read_more(&mut self) -> Result<()> {
+        let count = self.input.by_ref().take(READ_BYTES as u64).read_to_end(&mut self.text).map_err(|cause| {
+            Error::failed(format!("the file cannot be read to its end: {cause}"))
+                .at(&Place::file(&self.file))
+                .help("if it is compressed, it was cut off or damaged; fetch it again")
+        })?;
+        self.is_end = count < READ_BYTES;
+        Ok(())
+    }
+
+    /// Drops the first `bytes` of the text.
+    pub fn skip(&mut self, bytes: usize) {
+        self.line += line_ends(&self.text[..bytes]);
+        self.text.drain(..bytes);
+    }
+
+    pub fn next(&mut self, delimiter: u8, packet_size: usize) -> Result<Option<Piece>> {
+        let (mut cuts, mut end) = (Vec::new(), 0);
+        if !self.is_end {
+            self.text.reserve(2 * PIECE_BYTES);
+        }
+        while end < PIECE_BYTES && !(self.is_end && end == self.text.len()) {
+            let (start, first_line) = (end, self.line);
+            end = self.packet_end(start, delimiter, packet_size)?;
+            cuts.push(Cut { number: self.packets, first_line, bytes: start..end });
+            self.packets += 1;
+        }
+        let rest = self.text.split_off(end);
+        Ok((end > 0).then_some(Piece { text: std::mem::replace(&mut self.text, rest), cuts }))
+    }
+
+    fn packet_end(&mut self, start: usize, delimiter: u8, packet_size: usize) -> Result<usize> {
+        let (mut end, mut left) = (start, packet_size);
+        loop {
+            let mut counter = Counter { left, bytes: 0, lines: 0 };
+            scan(&self.text[end..], delimiter, self.is_end, &mut counter).map_err(|bad| self.bad_quote(end, &bad))?;
+            (end, left) = (end + counter.bytes, counter.left);
+            self.line += counter.lines;
+            if left == 0 || self.is_end || end - start > MAX_PACKET_BYTES {
+                return Ok(end);
+            }
+            if self.text.len() - end > MAX_RECORD_BYTES {
+                return Err(Error::failed("this row is longer than 16 MiB, which is the limit")
+                    .at(&Place::line(&self.file, self.line))
+                    .help("look for a quote that is never closed"));
+            }
+            self.read_more()?;
+        }
+    }
+
+    fn bad_quote(&self, scanned_from: usize, bad: &BadQuote) -> Error {
+        let (opened, message) = match *bad {
+            BadQuote::Unclosed { opened } => (opened, "a quote opens on this line and is never closed"),
+            BadQuote::TextAfter { opened } => {
+                (opened, "a quote opens on this line and is not closed at the end of its cell")
+            }
+        };
+        Error::failed(message)
+            .at(&Place::line(&self.file, self.line + line_ends(&self.text[scanned_from..][..opened])))
+            .help("close the quote; inside a quoted cell, write a quote twice")
+    }
+}
+
+struct Counter {
+    left: usize,
+    bytes: usize,
+    lines: u64,
+}
+
+impl Sink for Counter {
+    const WANTS_CELLS: bool = false;
+
+    fn record(&mut self, next: usize, lines: u64) -> bool {
+        (self.bytes, self.lines, self.left) = (next, self.lines + lines, self.left - 1);
+        self.left > 0
+    }
+}

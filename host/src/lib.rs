@@ -1,0 +1,15 @@
+//! Afterimage works out what really changed between flat-file extracts, and carries just that through
+//! keyed stores to cubes. `docs/architecture.md` has a map of this crate.
+
+mod activate;
+mod check;
+pub mod cli;
+mod formats;
+mod load;
+mod model;
+mod project;
+mod sandbox;
+mod source;
+mod sql;
+mod transform;
+mod warehouse;

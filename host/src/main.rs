@@ -1,0 +1,8 @@
+//! The `afterimage` command.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    afterimage::cli::main()
+}

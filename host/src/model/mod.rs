@@ -1,0 +1,19 @@
+//! The vocabulary that all other parts share. Nothing here does I/O.
+
+pub mod alpha;
+pub mod calendar;
+mod error;
+mod field;
+pub mod fingerprint;
+mod limit;
+mod packet;
+pub mod parallel;
+pub mod range;
+mod table;
+pub mod text;
+
+pub use error::{BadRow, Error, Failure, IoContext, Place, Result, choice};
+pub use field::{Field, FieldType};
+pub use limit::Limit;
+pub use packet::{Counts, Fault, Mode, Packet, RECORDMODE, REQUEST, Row};
+pub use table::{Table, TableKind};

@@ -1,0 +1,78 @@
+//! Range tables, with which loads filter and routines delete.
+
+use std::str::FromStr;
+
+use super::{Error, Result, choice};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Range {
+    pub field: String,
+    pub sign: Sign,
+    pub option: Comparison,
+    /// Empty text stands for NULL.
+    pub low: String,
+    pub high: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Sign {
+    Include,
+    Exclude,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Greater,
+    AtLeast,
+    Less,
+    AtMost,
+    Between,
+    NotBetween,
+    Pattern,
+    NotPattern,
+}
+
+impl FromStr for Sign {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        choice("sign", text, &[("I", Self::Include), ("E", Self::Exclude)])
+    }
+}
+
+impl FromStr for Comparison {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        use Comparison::*;
+        let options = [
+            ("EQ", Equal),
+            ("NE", NotEqual),
+            ("GT", Greater),
+            ("GE", AtLeast),
+            ("LT", Less),
+            ("LE", AtMost),
+            ("BT", Between),
+            ("NB", NotBetween),
+            ("CP", Pattern),
+            ("NP", NotPattern),
+        ];
+        choice("option", text, &options)
+    }
+}
+
+/// The regular expression for a pattern in which `*` is any run, `+` one character and `#` escapes.
+pub fn pattern(text: &str) -> String {
+    let (mut expression, mut characters) = (String::from("(?s)^"), text.chars());
+    while let Some(character) = characters.next() {
+        match character {
+            '*' => expression.push_str(".*"),
+            '+' => expression.push('.'),
+            '#' => expression.push_str(&regex::escape(&characters.next().unwrap_or('#').to_string())),
+            other => expression.push_str(&regex::escape(&other.to_string())),
+        }
+    }
+    expression + "$"
+}

@@ -1,0 +1,67 @@
+//! Wording that messages share.
+
+/// A value from a file, short enough for a message and harmless to a terminal.
+pub fn quoted(value: &str) -> String {
+    format!("\"{}\"", shortened(value, 80))
+}
+
+/// The first `limit` characters of `text`, harmless to a terminal.
+pub fn shortened(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => printable(&text[..end]) + "…",
+        None => printable(text),
+    }
+}
+
+/// `text` with its control characters written as escapes.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// `12,345`.
+pub fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// `1 row`, `2 rows`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// `` `a`, `b` ``.
+pub fn listed<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+    names.into_iter().map(|name| format!("`{}`", shortened(name.as_ref(), 60))).collect::<Vec<_>>().join(", ")
+}
+
+/// The one of `known` that `name` is probably a misspelling of.
+pub fn nearest<'a, S: AsRef<str>>(name: &str, known: &'a [S]) -> Option<&'a str> {
+    let distance = |other: &str| strsim::osa_distance(&name.to_lowercase(), &other.to_lowercase());
+    let best = known.iter().map(AsRef::as_ref).min_by_key(|other| distance(other))?;
+    (distance(best) <= name.chars().count().div_ceil(3)).then_some(best)
+}
+
+/// What to write in place of an unknown `name`.
+pub fn suggestion<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+    let known: Vec<S> = known.into_iter().collect();
+    match nearest(name, &known) {
+        Some(near) => Some(format!("did you mean `{near}`?")),
+        None => (1..=24).contains(&known.len()).then(|| format!("choose from {}", listed(known))),
+    }
+}
+
+/// A path as a shell must be given it.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = word.chars().all(|character| character.is_alphanumeric() || "/._-+:@".contains(character));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', "'\\''")) }
+}

@@ -1,0 +1,329 @@
+//! The customizing tables, whose rows are the steps of transformations.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use arrow::array::AsArray;
+use wildmatch::WildMatch;
+
+use super::Problems;
+use super::document::not_built;
+use crate::formats::{self, Column, Dialect, Reader};
+use crate::model::{Error, Field, FieldType, Place, Result, choice, text};
+
+const FOLDER: &str = "customizing";
+
+#[derive(Debug, Clone)]
+pub struct StepRow {
+    pub place: Place,
+    /// The transformation, or for a filter the load. `*` is a wildcard.
+    pub object: String,
+    pub phase: Phase,
+    pub seq: i64,
+    pub kind: StepKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Filter,
+    Start,
+    Rule,
+    Expert,
+    End,
+}
+
+#[derive(Debug, Clone)]
+pub enum StepKind {
+    Conversion(Conversion),
+    Lookup(Lookup),
+    Routine(Routine),
+}
+
+#[derive(Debug, Clone)]
+pub struct Conversion {
+    /// `*` is a wildcard.
+    pub field: String,
+    pub action: String,
+    pub parameter: String,
+    pub on_fail: OnFail,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnFail {
+    Reject,
+    Null,
+    Warn,
+}
+
+#[derive(Debug, Clone)]
+pub struct Lookup {
+    pub table: String,
+    pub condition: String,
+    /// Each field to fill, with the table's column that fills it.
+    pub fields: Vec<(String, String)>,
+    pub on_miss: OnMiss,
+    pub frozen: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnMiss {
+    Null,
+    Keep,
+    Reject,
+    Skip,
+}
+
+#[derive(Debug, Clone)]
+pub struct Routine {
+    pub plugin: String,
+    pub name: String,
+    pub parameters: BTreeMap<String, String>,
+    pub grants: Vec<String>,
+}
+
+impl StepRow {
+    pub fn concerns(&self, name: &str) -> bool {
+        WildMatch::new_case_insensitive(&self.object).matches(name)
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A customizing table: its name, the columns that it must have, and those with a default.
+struct Layout {
+    file: &'static str,
+    required: &'static [&'static str],
+    optional: &'static [&'static str],
+    read: fn(&Cells<'_>) -> Option<StepKind>,
+}
+
+const TABLES: [Layout; 3] = [
+    Layout {
+        file: "conversions.csv",
+        required: &["field", "action"],
+        optional: &["parameter", "on_fail"],
+        read: conversion,
+    },
+    Layout {
+        file: "lookups.csv",
+        required: &["table", "where", "fields"],
+        optional: &["on_miss", "on_change"],
+        read: lookup,
+    },
+    Layout { file: "routines.csv", required: &["routine"], optional: &["parameters", "grants"], read: routine },
+];
+
+/// The active rows of all tables, by `seq`. Equal ones keep the order of the tables and their lines.
+pub(super) fn read(root: &Path, problems: &Problems) -> Vec<StepRow> {
+    for entry in root.join(FOLDER).read_dir().into_iter().flatten().flatten() {
+        let (name, known) = (entry.file_name().to_string_lossy().into_owned(), TABLES.map(|table| table.file));
+        let place = Place::file(format!("{FOLDER}/{name}"));
+        if name == "partitions.csv" {
+            problems.error(not_built("partitions.csv"), &place);
+        } else if !known.contains(&name.as_str()) && !name.starts_with(['.', '~']) && !name.ends_with(['~', '#']) {
+            match text::nearest(&name, &known).filter(|near| !root.join(FOLDER).join(near).exists()) {
+                Some(_) => problems.error(Error::unknown("customizing table called", &name, known), &place),
+                None if name.ends_with(".csv") => {
+                    problems.warning(Error::invalid("this is not a customizing table, and is not read"), &place)
+                }
+                None => {}
+            }
+        }
+    }
+    let mut rows = Vec::new();
+    for table in TABLES.iter().filter(|table| root.join(FOLDER).join(table.file).exists()) {
+        let file = format!("{FOLDER}/{}", table.file);
+        rows.extend(problems.take(read_table(root, &file, table, problems), &Place::file(&file)).unwrap_or_default());
+    }
+    rows.sort_by_key(|row| row.seq);
+    rows
+}
+
+fn read_table(root: &Path, file: &str, table: &Layout, problems: &Problems) -> Result<Vec<StepRow>> {
+    let required = ["transformation", "phase"].iter().chain(table.required).map(|name| (*name, true));
+    let optional = ["seq", "active", "description"].iter().chain(table.optional).map(|name| (*name, false));
+    let column = |(name, required)| {
+        let mut column = Column::new(Field::new(name, FieldType::Text(None)));
+        column.wanted.required = required;
+        column
+    };
+    let columns: Vec<Column> = required.chain(optional).map(column).collect();
+    let names: Vec<&str> = columns.iter().map(|column| column.field.name.as_str()).collect();
+    let as_table =
+        |error: Error| error.help(format!("save it as CSV in UTF-8, with the columns {}", text::listed(&names)));
+    let reader = Reader::open(&root.join(file), file, &Dialect::default(), &columns, 1024).map_err(as_table)?;
+    let (layout, notation) = (reader.layout.clone(), reader.layout.notation());
+
+    let absent: Vec<&str> =
+        names.iter().zip(&layout.positions).filter(|(_, at)| at.is_none()).map(|(name, _)| *name).collect();
+    for heading in layout.ignored() {
+        let place = Place::line(file, layout.header_line);
+        match text::nearest(heading, &absent) {
+            Some(_) => problems.error(Error::unknown("column", heading, &absent), &place),
+            None => problems.warning(Error::invalid(format!("the column `{heading}` is ignored")), &place),
+        }
+    }
+    let mut rows = Vec::new();
+    for piece in reader {
+        for packet in layout.decode(piece?, &notation) {
+            let packet = packet.map_err(as_table)?;
+            for (row, &line) in packet.lines.iter().enumerate() {
+                let value = |column: &'_ arrow::array::ArrayRef| column.as_string::<i32>().value(row).to_owned();
+                let values = names.iter().copied().zip(packet.columns.iter().map(value)).collect();
+                let cells = Cells { values, place: Place::line(file, line), problems };
+                match packet.faults.iter().find(|fault| fault.row == row) {
+                    Some(fault) => problems.error(Error::invalid(&fault.cause), &cells.place),
+                    None if absent.contains(&"active") || cells.is_active() => rows.extend(cells.step(table)),
+                    None => {}
+                }
+            }
+        }
+    }
+    Ok(rows)
+}
+
+/// One row of a table.
+struct Cells<'a> {
+    values: BTreeMap<&'a str, String>,
+    place: Place,
+    problems: &'a Problems,
+}
+
+impl Cells<'_> {
+    fn get(&self, column: &str) -> &str {
+        self.values.get(column).map_or("", String::as_str)
+    }
+
+    fn read<T>(&self, column: &str, read: impl FnOnce(&str) -> Result<T>) -> Option<T> {
+        self.problems.take(read(self.get(column)), &self.place)
+    }
+
+    fn require(&self, column: &str) -> Option<String> {
+        self.read(column, |text| {
+            if text.is_empty() { Err(Error::invalid(format!("`{column}` is empty"))) } else { Ok(text.into()) }
+        })
+    }
+
+    /// An empty cell stands for the first choice.
+    fn choose<T: Copy>(&self, column: &str, choices: &[(&str, T)]) -> Option<T> {
+        self.read(column, |text| {
+            if text.is_empty() { Ok(choices[0].1) } else { choice(&format!("`{column}` called"), text, choices) }
+        })
+    }
+
+    fn is_active(&self) -> bool {
+        let help = "write X, true, yes or 1 to switch the row on; nothing, false, no or 0 to switch it off";
+        let read = |text: &str| {
+            formats::boolean(text).ok_or_else(|| Error::invalid(format!("`active` cannot be `{text}`")).help(help))
+        };
+        !self.get("active").is_empty() && self.read("active", read) == Some(true)
+    }
+
+    fn step(&self, table: &Layout) -> Option<StepRow> {
+        use Phase::{End, Expert, Filter, Rule, Start};
+        let phases = [("start", Start), ("end", End), ("filter", Filter), ("rule", Rule), ("expert", Expert)];
+        let is_routine = table.required.contains(&"routine");
+        let phase = self.require("phase").and_then(|_| {
+            self.read("phase", |phase| match phase.to_lowercase().as_str() {
+                "check" | "program" if is_routine => Err(not_built(format!("the phase `{phase}`"))),
+                _ => choice("phase", phase, if is_routine { &phases } else { &phases[..2] }),
+            })
+        });
+        let seq = self.read("seq", |seq| {
+            // Spreadsheets and data frames may write 10 as 10.0.
+            let whole = seq
+                .split_once(['.', ','])
+                .filter(|(_, decimals)| matches!(*decimals, "0" | "00"))
+                .map_or(seq, |(whole, _)| whole);
+            if seq.is_empty() {
+                Ok(0)
+            } else {
+                whole.parse().map_err(|_| Error::invalid(format!("`seq` must be a whole number, not `{seq}`")))
+            }
+        });
+        let (object, kind) = (self.require("transformation"), (table.read)(self));
+        Some(StepRow { place: self.place.clone(), object: object?, phase: phase?, seq: seq?, kind: kind? })
+    }
+}
+
+fn conversion(cells: &Cells<'_>) -> Option<StepKind> {
+    let (field, action) = (cells.require("field"), cells.require("action"));
+    let on_fail =
+        cells.choose("on_fail", &[("reject", OnFail::Reject), ("null", OnFail::Null), ("warn", OnFail::Warn)]);
+    Some(StepKind::Conversion(Conversion {
+        field: field?,
+        action: action?,
+        parameter: cells.get("parameter").into(),
+        on_fail: on_fail?,
+    }))
+}
+
+fn lookup(cells: &Cells<'_>) -> Option<StepKind> {
+    let (table, condition) = (cells.require("table"), cells.require("where"));
+    let fields = cells.require("fields").and_then(|_| cells.read("fields", pairs));
+    let on_miss = [("null", OnMiss::Null), ("keep", OnMiss::Keep), ("reject", OnMiss::Reject), ("skip", OnMiss::Skip)];
+    let (on_miss, frozen) =
+        (cells.choose("on_miss", &on_miss), cells.choose("on_change", &[("follow", false), ("freeze", true)]));
+    let fields = fields?.into_iter().map(|(field, column)| (field.clone(), column.unwrap_or(field))).collect();
+    Some(StepKind::Lookup(Lookup { table: table?, condition: condition?, fields, on_miss: on_miss?, frozen: frozen? }))
+}
+
+fn routine(cells: &Cells<'_>) -> Option<StepKind> {
+    let parameters = cells.read("parameters", |text| {
+        let valued = |(name, value): (String, Option<String>)| match value {
+            Some(value) => Ok((name, value)),
+            None => Err(Error::invalid(format!("the parameter `{name}` has no value"))
+                .help("write `name=value`, or `name=\"two words\"`")),
+        };
+        pairs(text)?.into_iter().map(valued).collect()
+    });
+    let names = cells.read("routine", |text| {
+        let is_plain = |name: &str| {
+            !name.is_empty()
+                && name.chars().all(|character| character.is_ascii_alphanumeric() || "_-".contains(character))
+        };
+        let names = text.split_once("::").filter(|(plugin, name)| is_plain(plugin) && is_plain(name));
+        let names = names.ok_or_else(|| {
+            Error::invalid(format!("`{text}` does not name a routine")).help("write `plugin::routine`")
+        })?;
+        Ok((names.0.into(), names.1.into()))
+    });
+    let grants = cells.get("grants").split([' ', ',']).filter(|grant| !grant.is_empty()).map(String::from).collect();
+    let (plugin, name) = names?;
+    Some(StepKind::Routine(Routine { plugin, name, parameters: parameters?, grants }))
+}
+
+/// Reads `a=1 b = "two words" c`. Spreadsheets turn typed quotes into curly ones, which count too.
+fn pairs(text: &str) -> Result<Vec<(String, Option<String>)>> {
+    const QUOTES: [char; 4] = ['"', '“', '”', '„'];
+    let word = |rest: &mut &str, ends: &dyn Fn(char) -> bool| -> Result<String> {
+        let (word, after) = match rest.strip_prefix(QUOTES) {
+            Some(quoted) => {
+                quoted.split_once(QUOTES).ok_or_else(|| Error::invalid(format!("a quote is not closed in `{text}`")))?
+            }
+            None => rest.split_at(rest.find(ends).unwrap_or(rest.len())),
+        };
+        *rest = after.trim_start();
+        Ok(word.into())
+    };
+    let (mut rest, mut pairs) = (text.trim(), Vec::<(String, Option<String>)>::new());
+    while !rest.is_empty() {
+        let name = word(&mut rest, &|character| character == '=' || character.is_whitespace())?;
+        let value = rest.strip_prefix('=').map(|after| {
+            // `a= b=1` gives `a` no text, but `a = 1` gives it 1.
+            let next = after.split_whitespace().next().unwrap_or_default();
+            rest = if next.contains('=') && !next.starts_with(QUOTES) { after } else { after.trim_start() };
+            word(&mut rest, &char::is_whitespace)
+        });
+        if name.is_empty() || pairs.iter().any(|(other, _)| *other == name) {
+            return Err(Error::invalid(format!("a name is missing or comes twice in `{text}`")));
+        }
+        pairs.push((name, value.transpose()?));
+    }
+    Ok(pairs)
+}

@@ -1,0 +1,133 @@
+//! `[transformation.NAME]` and `[load.NAME]`.
+
+use super::document::{Node, not_built};
+use super::{At, Object};
+use crate::model::range::{Comparison, Range, Sign};
+use crate::model::{Error, Limit, Place};
+
+const DEFAULT_PACKET_SIZE: usize = 8192;
+
+#[derive(Debug, Clone)]
+pub struct Transformation {
+    pub name: String,
+    pub place: Place,
+    pub order: usize,
+    pub from: At<String>,
+    pub to: At<String>,
+    /// Target fields, each with its formula.
+    pub rules: Vec<(String, At<String>)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Load {
+    pub name: String,
+    pub place: Place,
+    pub order: usize,
+    pub transformation: At<String>,
+    pub is_full: bool,
+    pub filter: Filter,
+    pub packet_size: usize,
+    pub group_by: Vec<At<String>>,
+    pub max_deleted: Option<Limit>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Filter {
+    pub condition: Option<At<String>>,
+    pub ranges: Vec<At<Range>>,
+}
+
+impl Transformation {
+    pub(super) fn read(object: &Object<'_>) -> Option<Self> {
+        let section = &object.section;
+        section.not_built(&["sum", "min", "max"]);
+        let from = section.require("from", "\"SOURCE\"").and_then(|node| node.text());
+        let to = section.require("to", "\"TABLE\"").and_then(|node| node.text());
+        let rules =
+            section.get("rules").and_then(|node| node.section()).map(|rules| rules.entries()).unwrap_or_default();
+        let rule = |(field, node): (String, Node<'_>)| Some((field, At { value: formula(&node)?, place: node.place }));
+        let rules = rules.into_iter().filter_map(rule).collect();
+        Some(Self {
+            name: object.name.clone(),
+            place: section.place.clone(),
+            order: object.order,
+            from: from?,
+            to: to?,
+            rules,
+        })
+    }
+}
+
+/// A bare number is its own formula, but a bare date would be a subtraction.
+fn formula(node: &Node<'_>) -> Option<String> {
+    if node.is_number() { node.scalar() } else { node.text().map(|text| text.value) }
+}
+
+impl Load {
+    /// The load of a transformation that no load names.
+    pub fn implied(transformation: &Transformation) -> Self {
+        let Transformation { name, place, order, .. } = transformation;
+        Self::plain(name, place, *order, At { value: name.clone(), place: place.clone() })
+    }
+
+    fn plain(name: &str, place: &Place, order: usize, transformation: At<String>) -> Self {
+        Self {
+            name: name.into(),
+            place: place.clone(),
+            order,
+            transformation,
+            is_full: false,
+            filter: Filter::default(),
+            packet_size: DEFAULT_PACKET_SIZE,
+            group_by: Vec::new(),
+            max_deleted: None,
+        }
+    }
+
+    pub(super) fn read(object: &Object<'_>) -> Option<Self> {
+        let section = &object.section;
+        section.not_built(&["max_errors", "per", "window"]);
+        if let Some(node) = section.get("on_error")
+            && node.choose(&[("fail", false), ("stack", true)]) == Some(true)
+        {
+            node.refuse(not_built("`on_error = \"stack\"`"));
+        }
+        let transformation = section.require("transformation", "\"NAME\"").and_then(|node| node.text());
+        let is_full =
+            section.get("mode").and_then(|node| node.choose(&[("delta", false), ("full", true)])).unwrap_or(false);
+        let filter = section.get("filter").and_then(|node| filter(&node)).unwrap_or_default();
+        let packet_size = section.get("packet_size").and_then(|node| node.number(1..=1_000_000));
+        let packet_size = packet_size.map_or(DEFAULT_PACKET_SIZE, |size| size as usize);
+        let group_by = section.get("group_by").map(|node| node.texts()).unwrap_or_default();
+        let max_deleted = section.get("max_deleted").and_then(|node| node.parse());
+        let plain = Self::plain(&object.name, &section.place, object.order, transformation?);
+        Some(Self { is_full, filter, packet_size, group_by, max_deleted, ..plain })
+    }
+}
+
+fn filter(node: &Node<'_>) -> Option<Filter> {
+    if !node.is_table() {
+        node.refuse(
+            Error::invalid("`filter` must be a table").help("write `filter.where = \"…\"` or `filter.ranges = […]`"),
+        );
+        return None;
+    }
+    let section = node.section()?;
+    let condition = section.get("where").and_then(|node| node.text());
+    let ranges = section.get("ranges").iter().flat_map(Node::items).filter_map(|item| range(&item)).collect();
+    section.finish();
+    Some(Filter { condition, ranges })
+}
+
+fn range(node: &Node<'_>) -> Option<At<Range>> {
+    let section = node.section()?;
+    let field = section.require("field", "\"plant\"").and_then(|node| node.text());
+    let sign = section.get("sign").map_or(Some(Sign::Include), |node| node.parse());
+    let high = section.get("high").and_then(|node| node.scalar());
+    let usual = if high.is_some() { Comparison::Between } else { Comparison::Equal };
+    let option = section.get("option").map_or(Some(usual), |node| node.parse());
+    let low = section.require("low", "\"P100\"").and_then(|node| node.scalar());
+    section.finish();
+    let range = Range { field: field?.value, sign: sign?, option: option?, low: low?, high: high.unwrap_or_default() };
+    Some(At { value: range, place: node.place.clone() })
+}

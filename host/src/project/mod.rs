@@ -1,0 +1,162 @@
+//! A project as its files state it, with the place of each statement. Names are not yet resolved.
+
+mod customizing;
+mod document;
+mod fields;
+mod files;
+mod flows;
+mod problems;
+mod settings;
+mod sources;
+mod tables;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+pub use customizing::{Conversion, Lookup, OnFail, OnMiss, Phase, Routine, StepKind, StepRow};
+pub use document::not_built;
+pub use files::{matching_files, natural_order};
+pub use flows::{Load, Transformation};
+pub use problems::{At, Problem, Problems, Severity};
+pub use settings::Settings;
+pub use sources::{Delivers, Source};
+pub use tables::TableObject;
+
+use crate::model::{Error, Place, Result};
+use document::{Document, Section, Text};
+use fields::Shapes;
+
+pub const MAIN_FILE: &str = "afterimage.toml";
+
+/// An object that could not be read well enough to use is named in `broken`, and left out.
+#[derive(Debug, Default)]
+pub struct Project {
+    pub root: PathBuf,
+    pub settings: Settings,
+    pub sources: Vec<Source>,
+    pub tables: Vec<TableObject>,
+    pub transformations: Vec<Transformation>,
+    pub loads: Vec<Load>,
+    /// The active rows of the customizing tables, in order.
+    pub steps: Vec<StepRow>,
+    pub broken: Vec<String>,
+}
+
+/// One `[KIND.NAME]` of a project file.
+struct Object<'a> {
+    kind: &'static str,
+    name: String,
+    /// Counts objects of all kinds in the order in which they are declared.
+    order: usize,
+    section: Section<'a>,
+}
+
+impl Project {
+    pub fn require(root: &Path) -> Result<()> {
+        if root.join(MAIN_FILE).is_file() {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("there is no {MAIN_FILE} in {}", root.display()))
+            .help("go to a project's folder, or name it with `-C DIR`"))
+    }
+
+    /// Fails only if there is no project in `root`. All else goes to `problems`.
+    pub fn read(root: &Path, problems: &Problems) -> Result<Self> {
+        Self::require(root)?;
+        let mut project = Self { root: root.into(), ..Self::default() };
+        let main_text = Text::read(root, MAIN_FILE, problems);
+        let main = main_text.as_ref().map(|text| Document::parse(text, problems));
+        let texts: Vec<Text> = main.iter().flat_map(|main| included(root, main, problems)).collect();
+        let documents: Vec<_> =
+            main.into_iter().chain(texts.iter().map(|text| Document::parse(text, problems))).collect();
+        // After a syntax error, objects are missing or mangled, and each would be reported again.
+        if problems.has_errors() {
+            customizing::read(root, problems);
+            return Ok(project);
+        }
+
+        let mut objects = Vec::new();
+        for (number, document) in documents.iter().enumerate() {
+            let top = document.top(problems);
+            if number == 0 {
+                top.get("include");
+                top.get("description");
+                project.settings = Settings::read(&top);
+            }
+            objects.extend(declared(&top));
+            top.not_built(&["journal", "view", "chain"]);
+            top.finish();
+        }
+        objects.iter_mut().enumerate().for_each(|(order, object)| object.order = order);
+        objects.retain(is_well_named(problems));
+        project.add(&objects, problems);
+        project.steps = customizing::read(root, problems);
+        Ok(project)
+    }
+
+    fn add(&mut self, objects: &[Object<'_>], problems: &Problems) {
+        let shapes = Shapes::read(objects, problems);
+        for object in objects {
+            object.section.get("description").and_then(|node| node.text());
+            let added = match object.kind {
+                "source" => Source::read(object, &shapes).map(|source| self.sources.push(source)),
+                "transformation" => Transformation::read(object).map(|read| self.transformations.push(read)),
+                "load" => Load::read(object).map(|load| self.loads.push(load)),
+                _ => TableObject::read(object, &shapes).map(|table| self.tables.push(table)),
+            };
+            if added.is_none() {
+                self.broken.push(object.name.clone());
+            }
+            object.section.finish();
+        }
+    }
+}
+
+fn included(root: &Path, main: &Document<'_>, problems: &Problems) -> Vec<Text> {
+    let mut files: Vec<String> = Vec::new();
+    for pattern in main.top(problems).get("include").map(|node| node.texts()).unwrap_or_default() {
+        let Some(found) = problems.take(matching_files(root, &pattern), &pattern.place) else { continue };
+        if found.is_empty() {
+            problems.error(Error::invalid(format!("no file matches `{}`", *pattern)), &pattern.place);
+        }
+        let new: Vec<String> = found.into_iter().filter(|file| file != MAIN_FILE && !files.contains(file)).collect();
+        files.extend(new);
+    }
+    files.iter().filter_map(|file| Text::read(root, file, problems)).collect()
+}
+
+fn declared<'a>(top: &Section<'a>) -> Vec<Object<'a>> {
+    let mut objects = Vec::new();
+    for kind in ["source", "store", "cube", "transformation", "load"] {
+        for (name, node) in
+            top.get(kind).and_then(|node| node.section()).map(|group| group.entries()).unwrap_or_default()
+        {
+            objects.extend(node.section().map(|section| Object { kind, name, order: 0, section }));
+        }
+    }
+    objects.sort_by_key(|object| object.section.place.line);
+    objects
+}
+
+/// Names become folders and SQL names, so they are plain, and case does not tell them apart.
+fn is_well_named(problems: &Problems) -> impl FnMut(&Object<'_>) -> bool {
+    let mut taken: HashMap<(&str, String), Place> = HashMap::new();
+    move |object| {
+        let Object { kind, name, section, .. } = object;
+        let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic())
+            && name.len() <= 100
+            && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
+        if !is_plain {
+            let help = "use up to 100 letters, digits and underscores, and start with a letter";
+            problems
+                .error(Error::invalid(format!("`{name}` cannot be the name of a {kind}")).help(help), &section.place);
+        }
+        let family = if matches!(*kind, "transformation" | "load") { kind } else { "table" };
+        let first = taken.entry((family, name.to_lowercase())).or_insert_with(|| section.place.clone());
+        let is_first = *first == section.place;
+        if !is_first {
+            problems.error(Error::invalid(format!("the name `{name}` is already taken, at {first}")), &section.place);
+        }
+        is_first
+    }
+}

@@ -1,0 +1,81 @@
+//! What applies to a whole project: the sandbox's limits and the fiscal year variants.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::document::Section;
+use crate::model::calendar::FiscalYear;
+use crate::model::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// How long a routine may work on one packet.
+    pub timeout: Duration,
+    /// How many bytes of memory a routine may have.
+    pub memory: u64,
+    pub fiscal_years: BTreeMap<String, FiscalYear>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let fiscal_years = BTreeMap::from([(FiscalYear::CALENDAR_VARIANT.into(), FiscalYear::CALENDAR)]);
+        Self { timeout: Duration::from_secs(10), memory: 256 << 20, fiscal_years }
+    }
+}
+
+impl Settings {
+    pub(super) fn read(top: &Section<'_>) -> Self {
+        let mut settings = Self::default();
+        if let Some(sandbox) = top.get("sandbox").and_then(|node| node.section()) {
+            let timeout = sandbox.get("timeout").and_then(|node| node.read(milliseconds));
+            settings.timeout = timeout.map_or(settings.timeout, Duration::from_millis);
+            settings.memory = sandbox.get("memory").and_then(|node| node.read(bytes)).unwrap_or(settings.memory);
+            sandbox.finish();
+        }
+        for (name, node) in
+            top.get("fiscal").and_then(|node| node.section()).map(|all| all.entries()).unwrap_or_default()
+        {
+            let Some(variant) = node.section() else { continue };
+            let first_month = variant.require("first_month", "4").and_then(|node| node.number(1..=12));
+            let named_after_end = variant
+                .require("named_after", "\"start\"")
+                .and_then(|node| node.choose(&[("start", false), ("end", true)]));
+            variant.get("description");
+            variant.finish();
+            let year = FiscalYear {
+                first_month: first_month.unwrap_or(1) as u32,
+                named_after_end: named_after_end.unwrap_or(false),
+            };
+            settings.fiscal_years.insert(name, year);
+        }
+        settings
+    }
+}
+
+fn milliseconds(text: &str) -> Result<u64> {
+    let units = [
+        ("ms", 1),
+        ("s", 1000),
+        ("second", 1000),
+        ("seconds", 1000),
+        ("min", 60_000),
+        ("minute", 60_000),
+        ("minutes", 60_000),
+    ];
+    quantity(text, &units).filter(|time| (10..=86_400_000).contains(time)).ok_or_else(|| {
+        Error::invalid(format!("`{text}` is not a time from 10 ms to a day"))
+            .help("write it as in \"500 ms\", \"30 s\" or \"2 min\"")
+    })
+}
+
+fn bytes(text: &str) -> Result<u64> {
+    let units = [("mb", 1 << 20), ("mib", 1 << 20), ("gb", 1 << 30), ("gib", 1 << 30)];
+    quantity(text, &units).filter(|size| (2 << 20..=4 << 30).contains(size)).ok_or_else(|| {
+        Error::invalid(format!("`{text}` is not a size from 2 MB to 4 GB")).help("write it as in \"512 MB\"")
+    })
+}
+
+fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {
+    let (number, unit) = text.trim().split_at(text.trim().find(|character: char| !character.is_ascii_digit())?);
+    number.parse::<u64>().ok()?.checked_mul(units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?.1)
+}

@@ -1,0 +1,92 @@
+//! Builds a plugin's crate. This runs cargo, and with it code that is not sandboxed.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::{FOLDER, plugin, scaffold};
+use crate::model::{Error, IoContext, Result};
+
+const TARGET: &str = "wasm32-unknown-unknown";
+/// Overflow checks are on because a sum that wraps around would be silently wrong.
+const PROFILE: [&str; 6] =
+    ["inherits=\"release\"", "overflow-checks=true", "panic=\"abort\"", "lto=true", "codegen-units=1", "strip=true"];
+
+/// The names of a project's plugins that have a crate.
+pub fn crates(root: &Path) -> Vec<String> {
+    let folders = root.join(FOLDER).read_dir().into_iter().flatten().flatten();
+    let crates = folders.filter(|folder| folder.path().join("Cargo.toml").is_file());
+    let mut names: Vec<String> = crates
+        .filter_map(|folder| folder.file_name().into_string().ok())
+        .filter(|name| !name.starts_with('.'))
+        .collect();
+    names.sort();
+    names
+}
+
+/// Builds `plugins/NAME/` into `plugins/NAME.wasm`. The compiler's messages go to standard error.
+pub fn build(root: &Path, name: &str) -> Result<()> {
+    let (folder, output) = (root.join(FOLDER).join(name), root.join(FOLDER).join(format!("{name}.wasm")));
+    scaffold::refresh_sdk(root, &folder)?;
+    add_target(&folder)?;
+    let mut cargo = Command::new("cargo");
+    cargo.args([
+        "build",
+        "--lib",
+        "--target",
+        TARGET,
+        "--profile",
+        "plugin",
+        "--message-format",
+        "json-render-diagnostics",
+    ]);
+    PROFILE.iter().for_each(|setting| _ = cargo.arg("--config").arg(format!("profile.plugin.{setting}")));
+    let built = cargo.current_dir(&folder).stdin(Stdio::null()).stderr(Stdio::inherit()).output().map_err(no_rust)?;
+    if !built.status.success() {
+        return Err(
+            Error::invalid(format!("the plugin `{name}` does not compile")).help("the compiler's errors are above")
+        );
+    }
+    let messages =
+        serde_json::Deserializer::from_slice(&built.stdout).into_iter::<serde_json::Value>().map_while(Result::ok);
+    let files = messages
+        .filter_map(|message| serde_json::from_value::<Vec<PathBuf>>(message["filenames"].clone()).ok())
+        .flatten();
+    let module =
+        files.filter(|file| file.extension().is_some_and(|extension| extension == "wasm")).last().ok_or_else(|| {
+            Error::invalid(format!("the plugin `{name}` builds no WebAssembly"))
+                .help("add `crate-type = [\"cdylib\"]` under [lib] in its Cargo.toml")
+        })?;
+    let component = plugin::component(&std::fs::read(&module).doing("read", &module)?)
+        .map_err(|error| error.within(format!("the plugin `{name}`")))?;
+    if !std::fs::read(&output).is_ok_and(|old| old == component) {
+        // A run that starts meanwhile sees the old plugin or the new one, never half of one.
+        let partial = output.with_extension(format!("{}.partial", std::process::id()));
+        let written = std::fs::File::create(&partial).and_then(|mut file| file.write_all(&component));
+        written.and_then(|()| std::fs::rename(&partial, &output)).doing("write", &output)?;
+    }
+    Ok(())
+}
+
+fn add_target(folder: &Path) -> Result<()> {
+    let asked = Command::new("rustc")
+        .args(["--print", "target-libdir", "--target", TARGET])
+        .current_dir(folder)
+        .output()
+        .map_err(no_rust)?;
+    if Path::new(String::from_utf8_lossy(&asked.stdout).trim()).is_dir() {
+        return Ok(());
+    }
+    let added =
+        Command::new("rustup").args(["target", "add", TARGET]).current_dir(folder).stdout(std::io::stderr()).status();
+    if added.is_ok_and(|status| status.success()) {
+        return Ok(());
+    }
+    Err(Error::failed(format!("Rust's target {TARGET} is missing, and rustup could not add it"))
+        .help("install it the way you installed Rust"))
+}
+
+fn no_rust(cause: std::io::Error) -> Error {
+    Error::failed(format!("building a plugin needs cargo and rustc, which cannot be started: {cause}"))
+        .help("install Rust from https://rustup.rs")
+}

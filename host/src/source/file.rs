@@ -1,0 +1,142 @@
+//! A delivery as packets.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use arrow::array::AsArray;
+
+use super::{Delivered, Input, Piece, Pieces, Stamp};
+use crate::formats::{Column, Decoded, Digest, Layout, Notation, Reader};
+use crate::model::parallel::lock;
+use crate::model::{Error, Fault, Mode, Packet, Place, RECORDMODE, Result, Row, text};
+use crate::project::Source;
+use crate::warehouse::{Entry, State};
+
+/// Headings by which extracts usually name their record mode.
+const MODE_HEADINGS: [&str; 3] = [RECORDMODE, "0recordmode", "rocancel"];
+
+pub struct FileInput<'a> {
+    root: &'a Path,
+    path: &'a str,
+    source: &'a Source,
+    packet_size: usize,
+    /// For each field, whether even a deletion needs it to be right.
+    feeds_key: Vec<bool>,
+    stamp: Stamp,
+    digest: Digest,
+    layout: Arc<Layout>,
+    pub notation: Arc<Notation>,
+    /// For the first pass, which also hashes the file.
+    reader: Mutex<Option<Reader>>,
+}
+
+impl<'a> FileInput<'a> {
+    pub fn open(
+        root: &'a Path,
+        path: &'a str,
+        source: &'a Source,
+        packet_size: usize,
+        feeds_key: Vec<bool>,
+    ) -> Result<Self> {
+        let stamp = Stamp::of(root, path)?;
+        let reader = open(root, path, source, packet_size)?;
+        let (digest, layout) = (reader.digest.clone(), Arc::clone(&reader.layout));
+        let is_mode = |heading: &&str| MODE_HEADINGS.iter().any(|usual| usual.eq_ignore_ascii_case(heading));
+        if let Some(heading) = layout.ignored().into_iter().find(is_mode).filter(|_| source.recordmode.is_none()) {
+            return Err(Error::failed(format!(
+                "the file has a column `{heading}`, but its source names no record mode"
+            ))
+            .at(&Place::line(path, layout.header_line))
+            .note("its deletions would be loaded as rows")
+            .help(format!("add `recordmode = \"{heading}\"` to the source `{}`", source.name)));
+        }
+        let (notation, reader) = (Arc::new(layout.notation()), Mutex::new(Some(reader)));
+        Ok(Self { root, path, source, packet_size, feeds_key, stamp, digest, layout, notation, reader })
+    }
+
+    /// The headings of the columns that are not read.
+    pub fn ignored(&self) -> Vec<&str> {
+        self.layout.ignored()
+    }
+
+    pub fn check_unchanged(&self) -> Result<()> {
+        if Stamp::of(self.root, self.path)?.is_same(&self.stamp) {
+            return Ok(());
+        }
+        Err(Error::failed("the file changed while it was read")
+            .at(&Place::file(self.path))
+            .help("run again when it is complete"))
+    }
+
+    /// The ledger's entry, once the file has been read to its end.
+    pub fn entry(&self, request: u64) -> Entry {
+        self.stamp.entry(self.path, self.digest.hash(), State::Loaded, Some(request))
+    }
+
+    fn packet(&self, decoded: Decoded) -> Delivered {
+        let Decoded { number, lines, mut columns, mut faults } = decoded;
+        let mut rows: Vec<Row> = lines.into_iter().map(|line| Row::new(line, Mode::After)).collect();
+        if let Some(own) = &self.source.recordmode
+            && let Some(letters) = columns.pop()
+        {
+            let misshapen: Vec<usize> =
+                faults.iter().filter(|fault| fault.field.is_none()).map(|fault| fault.row).collect();
+            for (at, letter) in
+                letters.as_string::<i32>().iter().map(|letter| letter.unwrap_or_default().trim()).enumerate()
+            {
+                let mode = match own.values.as_slice() {
+                    [] => Mode::from_letter(letter),
+                    values => values.iter().find(|(own, _)| own.eq_ignore_ascii_case(letter)).map(|&(_, mode)| mode),
+                };
+                match mode {
+                    Some(mode) => rows[at] = Row::new(rows[at].origin, mode),
+                    None if misshapen.binary_search(&at).is_ok() => {}
+                    None if own.values.is_empty() => {
+                        faults.push(Fault::of_value(at, letter, Mode::UNKNOWN).in_field(RECORDMODE))
+                    }
+                    None => {
+                        let known = text::listed(own.values.iter().map(|(own, _)| own));
+                        faults.push(
+                            Fault::of_value(at, letter, format!("is not one of this source's record modes, {known}"))
+                                .in_field(RECORDMODE),
+                        );
+                    }
+                }
+            }
+            let is_needed = |name: &String| {
+                self.source
+                    .columns
+                    .iter()
+                    .zip(&self.feeds_key)
+                    .all(|(column, feeds_key)| *feeds_key || column.field.name != *name)
+            };
+            faults.retain(|fault| rows[fault.row].mode != Mode::Delete || fault.field.as_ref().is_none_or(is_needed));
+        }
+        (Packet { number, withdrawn: false, rows, columns }, faults)
+    }
+}
+
+fn open(root: &Path, path: &str, source: &Source, packet_size: usize) -> Result<Reader> {
+    let columns: Vec<Column> =
+        source.columns.iter().chain(source.recordmode.iter().map(|mode| &mode.column)).cloned().collect();
+    Reader::open(&root.join(path), path, &source.dialect, &columns, packet_size)
+}
+
+impl Input for FileInput<'_> {
+    fn pieces(&self) -> Result<Pieces<'_>> {
+        let reader =
+            lock(&self.reader).take().map_or_else(|| open(self.root, self.path, self.source, self.packet_size), Ok)?;
+        let packets = |piece| {
+            Box::new(self.layout.decode(piece, &self.notation).map(|decoded| Ok(self.packet(decoded?)))) as Piece<'_>
+        };
+        Ok(Box::new(reader.map(move |piece| piece.map(packets))))
+    }
+
+    fn place(&self, line: u64) -> Place {
+        Place::line(self.path, line)
+    }
+
+    fn progress(&self) -> (u64, u64) {
+        (self.digest.bytes(), self.stamp.bytes)
+    }
+}

@@ -1,0 +1,33 @@
+//! Turns a delivery, or the rows of a table, into packets.
+
+mod delivery;
+mod file;
+mod regroup;
+mod table;
+
+pub use delivery::{Delivery, Stamp, decide, survey};
+pub use file::FileInput;
+pub use regroup::{by_group, by_origin};
+pub use table::TableInput;
+
+use crate::model::{Fault, Packet, Place, Result};
+
+/// A packet, and what is wrong with its rows as they came.
+pub type Delivered = (Packet, Vec<Fault>);
+
+/// The packets that one task works on. They are decoded as they are asked for.
+pub type Piece<'a> = Box<dyn Iterator<Item = Result<Delivered>> + Send + 'a>;
+
+pub type Pieces<'a> = Box<dyn Iterator<Item = Result<Piece<'a>>> + Send + 'a>;
+
+/// What a request reads.
+pub trait Input: Sync {
+    /// Reads from the start, each time it is called.
+    fn pieces(&self) -> Result<Pieces<'_>>;
+
+    /// Where a row with this origin came from.
+    fn place(&self, origin: u64) -> Place;
+
+    /// How much has been read, and of how much.
+    fn progress(&self) -> (u64, u64);
+}

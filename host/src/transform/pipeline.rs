@@ -1,0 +1,78 @@
+//! The steps of a load, as `check` resolves them.
+//!
+//! Each value that a step writes gets a new slot, so what any value was computed from can be traced.
+
+use super::{BoundRoutine, Converter, LookupStep};
+use crate::formats::Rounding;
+use crate::model::range::Range;
+use crate::model::{Field, Place};
+use crate::project::Phase;
+
+pub struct Pipeline {
+    /// The source's fields come first.
+    pub slots: Vec<Slot>,
+    /// The slots that a packet's columns fill.
+    pub inputs: Vec<usize>,
+    pub steps: Vec<Step>,
+    /// For each field of the target, its slot if the load writes it.
+    pub outputs: Vec<Option<usize>>,
+    pub target_fields: Vec<Field>,
+    /// The routines that rules can call.
+    pub functions: Vec<BoundRoutine>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Slot {
+    pub field: Field,
+    /// The target's key is computed from it, so even a deletion needs it to be right.
+    pub feeds_key: bool,
+}
+
+pub struct Step {
+    pub phase: Phase,
+    /// What the monitor calls it.
+    pub label: String,
+    /// The row or key that asks for it.
+    pub place: Place,
+    pub reads: Vec<usize>,
+    /// Each slot that it writes, with the slot that had the field's value before.
+    pub writes: Vec<(usize, Option<usize>)>,
+    pub action: Action,
+}
+
+pub enum Action {
+    /// Passes a value on to a field of another type.
+    Map,
+    Rule(String),
+    Condition(String),
+    Ranges(Vec<Range>),
+    FilterRoutine(BoundRoutine),
+    Conversion(Converter),
+    Lookup(LookupStep),
+    Routine(BoundRoutine),
+}
+
+impl Action {
+    /// Computed numbers are rounded to their field; delivered ones must fit it.
+    pub(super) fn rounding(&self) -> Rounding {
+        if matches!(self, Self::Rule(_) | Self::Routine(_)) { Rounding::HalfAwayFromZero } else { Rounding::Refuse }
+    }
+}
+
+impl Pipeline {
+    pub fn fields(&self, slots: impl IntoIterator<Item = usize>) -> Vec<Field> {
+        slots.into_iter().map(|slot| self.slots[slot].field.clone()).collect()
+    }
+
+    /// Whether a row with the record mode D passes a step whatever that says of it.
+    pub(super) fn excuses_deletions(&self, step: &Step) -> bool {
+        match step.action {
+            Action::Condition(_) => {
+                !step.reads.iter().all(|&slot| self.slots[slot].feeds_key || self.slots[slot].field.is_mode())
+            }
+            // These tell the fields apart by themselves.
+            Action::Ranges(_) | Action::FilterRoutine(_) => false,
+            _ => !step.writes.iter().any(|&(slot, _)| self.slots[slot].feeds_key),
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Range tables as predicates over columns.
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Scalar};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::cast;
+use arrow::compute::kernels::cmp;
+use arrow::datatypes::DataType;
+use hashbrown::HashSet;
+use regex::Regex;
+
+use super::{Applied, Input, Operation, Slot};
+use crate::formats::{Notation, parse_column};
+use crate::model::range::{self, Comparison, Range, Sign};
+use crate::model::{Error, Field, FieldType, Mode, Result, fingerprint, text};
+use crate::sandbox::Failed;
+
+/// The ranges of each field that has any, by the field's position.
+pub struct RangeTable(Vec<(usize, FieldRanges)>);
+
+#[derive(Default)]
+struct FieldRanges {
+    included: Option<Tests>,
+    excluded: Option<Tests>,
+}
+
+/// A value passes if it passes any of these.
+#[derive(Default)]
+struct Tests {
+    equal: HashSet<fingerprint::Key>,
+    /// Each with whether it is negated.
+    others: Vec<(Test, bool)>,
+}
+
+type Compare = fn(&dyn arrow::array::Datum, &dyn arrow::array::Datum) -> Result<BooleanArray, arrow::error::ArrowError>;
+
+enum Test {
+    /// All of these hold.
+    Bounds(Vec<(Compare, Scalar<ArrayRef>)>),
+    Pattern(Regex),
+}
+
+impl RangeTable {
+    pub fn new(ranges: &[Range], fields: &[Field]) -> Result<Self> {
+        let mut table = Self(Vec::new());
+        for range in ranges {
+            let position = fields.iter().position(|field| field.is_named(&range.field));
+            let position = position.ok_or_else(|| {
+                Error::unknown("field", &text::shortened(&range.field, 100), fields.iter().map(|field| &field.name))
+            })?;
+            let known = table.0.iter().position(|(other, _)| *other == position).unwrap_or(table.0.len());
+            if known == table.0.len() {
+                table.0.push((position, FieldRanges::default()));
+            }
+            let ranges = &mut table.0[known].1;
+            let tests = if range.sign == Sign::Include { &mut ranges.included } else { &mut ranges.excluded };
+            tests.get_or_insert_default().add(range, &fields[position])?;
+        }
+        Ok(table)
+    }
+
+    /// The positions of the fields that are tested.
+    pub fn reads(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().map(|(position, _)| *position)
+    }
+
+    /// Which rows pass, for each field of [`Self::reads`]. `column` gives a field's values.
+    pub fn passes(&self, column: impl Fn(usize) -> ArrayRef) -> impl Iterator<Item = Result<BooleanBuffer>> {
+        self.0.iter().map(move |(position, ranges)| {
+            let column = column(*position);
+            let included = ranges
+                .included
+                .as_ref()
+                .map_or(Ok(BooleanBuffer::new_set(column.len())), |tests| tests.pass(&column))?;
+            ranges.excluded.as_ref().map_or(Ok(included.clone()), |tests| Ok(&included & &!&tests.pass(&column)?))
+        })
+    }
+}
+
+impl Tests {
+    fn add(&mut self, range: &Range, field: &Field) -> Result<()> {
+        use Comparison::*;
+        if matches!(range.option, Between | NotBetween) == range.high.is_empty() {
+            return Err(Error::invalid(format!(
+                "a range of `{}` has a `high` value if, and only if, its option is BT or NB",
+                field.name
+            )));
+        }
+        let (low, high) = (|| bound(&range.low, field), || bound(&range.high, field));
+        let one = |compare: Compare| Ok::<_, Error>(Test::Bounds(vec![(compare, Scalar::new(low()?))]));
+        let test = match range.option {
+            Equal => {
+                self.equal.extend(fingerprint::keys([("", &low()?)], 1));
+                return Ok(());
+            }
+            NotEqual => one(cmp::distinct)?,
+            Greater => one(cmp::gt)?,
+            AtLeast => one(cmp::gt_eq)?,
+            Less => one(cmp::lt)?,
+            AtMost => one(cmp::lt_eq)?,
+            Between | NotBetween => {
+                Test::Bounds(vec![(cmp::gt_eq, Scalar::new(low()?)), (cmp::lt_eq, Scalar::new(high()?))])
+            }
+            Pattern | NotPattern => Test::Pattern(
+                Regex::new(&range::pattern(&range.low)).map_err(|_| Error::invalid("the pattern is too long"))?,
+            ),
+        };
+        self.others.push((test, matches!(range.option, NotBetween | NotPattern)));
+        Ok(())
+    }
+
+    fn pass(&self, column: &ArrayRef) -> Result<BooleanBuffer> {
+        // In text, NULL is the empty text: it sorts first, and `*` matches it.
+        let filled: ArrayRef = match column.as_string_opt::<i32>().filter(|text| text.null_count() > 0) {
+            Some(text) => std::sync::Arc::new(arrow::array::StringArray::from_iter_values(
+                text.iter().map(Option::unwrap_or_default),
+            )),
+            None => column.clone(),
+        };
+        let mut passes = match self.equal.is_empty() {
+            true => BooleanBuffer::new_unset(column.len()),
+            false => {
+                fingerprint::keys([("", &filled)], column.len()).iter().map(|key| self.equal.contains(key)).collect()
+            }
+        };
+        for (test, negated) in &self.others {
+            let holds = match test {
+                Test::Bounds(bounds) => {
+                    bounds.iter().try_fold(BooleanBuffer::new_set(column.len()), |holds, (compare, bound)| {
+                        let (values, nulls) = compare(&filled, bound)?.into_parts();
+                        Ok::<_, Error>(&holds & &nulls.map_or(values.clone(), |nulls| &values & nulls.inner()))
+                    })?
+                }
+                Test::Pattern(pattern) => cast(column, &DataType::Utf8)?
+                    .as_string::<i32>()
+                    .iter()
+                    .map(|value| pattern.is_match(value.unwrap_or_default()))
+                    .collect(),
+            };
+            passes = &passes | &if *negated { !&holds } else { holds };
+        }
+        Ok(passes)
+    }
+}
+
+/// A column of one value.
+fn bound(value: &str, field: &Field) -> Result<ArrayRef> {
+    if matches!(field.kind, FieldType::Text(_)) || (field.kind.is_text() && value.is_empty()) {
+        return Ok(std::sync::Arc::new(arrow::array::StringArray::from(vec![value])));
+    }
+    let typed = parse_column([value.trim()].into_iter(), field.kind, &Notation::default())?;
+    let fault = typed.faults().next();
+    fault.map_or(Ok(typed.column), |fault| {
+        Err(Error::invalid(format!("{} in a range of `{}` {}", text::quoted(value), field.name, fault.cause)))
+    })
+}
+
+/// A load's ranges as a step. Deletions pass the ranges of fields outside the key.
+pub struct RangeFilter {
+    table: RangeTable,
+    feeds_key: Vec<bool>,
+}
+
+impl RangeFilter {
+    pub fn new(ranges: &[Range], slots: &[Slot]) -> Result<Self> {
+        let table = RangeTable::new(ranges, &slots.iter().map(|slot| slot.field.clone()).collect::<Vec<_>>())?;
+        Ok(Self {
+            feeds_key: table.reads().map(|at| slots[at].feeds_key || slots[at].field.is_mode()).collect(),
+            table,
+        })
+    }
+}
+
+impl Operation for RangeFilter {
+    fn apply(&self, input: &Input<'_>) -> Result<Applied, Failed> {
+        let is_deletion: BooleanBuffer = input.rows.iter().map(|row| row.mode == Mode::Delete).collect();
+        let mut passed = BooleanBuffer::new_set(input.rows.len());
+        for (passes, &feeds_key) in self.table.passes(|at| input.columns[at].clone()).zip(&self.feeds_key) {
+            passed = &passed & &if feeds_key { passes? } else { &passes? | &is_deletion };
+        }
+        let origins = (passed.count_set_bits() < passed.len()).then(|| passed.set_indices_u32().collect());
+        Ok(Applied { origins, ..Applied::default() })
+    }
+}

@@ -1,0 +1,197 @@
+//! Reads the catalog, and commits a request to it in one transaction.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use roaring::RoaringBitmap;
+use rusqlite::{OptionalExtension, Params, params};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::data_file::{DataFile, Facts};
+use super::version::Version;
+use super::{Entry, Request, TableChange, Warehouse};
+use crate::model::{Error, Result, Table};
+
+/// The `until` of a hold that has not ended.
+const CURRENT: i64 = i64::MAX;
+
+/// The rows of one file that each load holds.
+pub type Holds = BTreeMap<String, RoaringBitmap>;
+
+/// A load that is given another target starts afresh there.
+#[derive(Debug, Clone, Copy)]
+pub struct LoadId<'a> {
+    pub name: &'a str,
+    pub target: &'a str,
+}
+
+/// What a load remembers of its last good request.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LoadState {
+    /// The version of its source table that it has read.
+    pub position: u64,
+    /// A hash of its rules, filter, customizing and plugins.
+    pub definition: String,
+    /// A hash of the part of that definition which computes the key.
+    pub key_definition: String,
+    /// A hash of the table versions and control values that its steps read.
+    pub inputs: String,
+}
+
+/// All that a good request changes, beside the ledger.
+pub struct Commit<'a> {
+    pub table: &'a Table,
+    pub change: TableChange,
+    pub state: LoadState,
+    pub control: BTreeMap<String, String>,
+}
+
+impl Warehouse {
+    /// Records a request. Without a `commit` it changes nothing else than the ledger.
+    pub fn record(&self, request: &Request, entry: Option<&Entry>, commit: Option<Commit<'_>>) -> Result<()> {
+        let transaction = self.catalog.unchecked_transaction()?;
+        let (id, load) = (request.id.cast_signed(), LoadId { name: &request.load, target: &request.target });
+        let changed = commit.is_some() && request.rows.inserted + request.rows.updated + request.rows.deleted > 0;
+        let row = params![id, load.name, load.target, changed, to_json(request)?];
+        self.catalog.execute("INSERT INTO requests VALUES (?, ?, ?, ?, ?)", row)?;
+        entry.into_iter().try_for_each(|entry| self.put_entry(load, entry))?;
+        if let Some(commit) = commit {
+            self.catalog.execute(
+                "INSERT INTO tables VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET definition = ?2, version = max(version, ?3)",
+                params![load.target, to_json(commit.table)?, if changed { id } else { 0 }],
+            )?;
+            self.catalog
+                .execute("REPLACE INTO loads VALUES (?, ?, ?)", [load.name, load.target, &to_json(&commit.state)?])?;
+            self.put_change(load.target, id, commit.change)?;
+            commit.control.iter().try_for_each(|(name, value)| self.set_control(name, value))?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    fn put_change(&self, table: &str, request: i64, change: TableChange) -> Result<()> {
+        if let Some(file) = change.new_file {
+            self.catalog.execute("INSERT INTO files VALUES (?, ?, ?)", [&file.name, table, &to_json(&file.facts)?])?;
+        }
+        for (file, holds) in change.holds {
+            for (load, mut rows) in holds {
+                let end = "UPDATE holds SET until = ? WHERE table_name = ? AND until = ? AND file = ? AND load = ?";
+                self.catalog.prepare_cached(end)?.execute(params![request, table, CURRENT, file, load])?;
+                if !rows.is_empty() {
+                    let mut bytes = Vec::new();
+                    rows.optimize();
+                    rows.serialize_into(&mut bytes).map_err(Error::bug)?;
+                    let mut begin = self.catalog.prepare_cached("INSERT INTO holds VALUES (?, ?, ?, ?, ?, ?)")?;
+                    begin.execute(params![table, file, load, request, CURRENT, bytes])?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn next_request(&self) -> Result<u64> {
+        Ok(self
+            .catalog
+            .query_one("SELECT coalesce(max(id), 0) + 1 FROM requests", [], |row| row.get::<_, i64>(0))?
+            .cast_unsigned())
+    }
+
+    pub fn request(&self, id: u64) -> Result<Option<Request>> {
+        Ok(self.select("SELECT report FROM requests WHERE id = ?", [id.cast_signed()])?.pop())
+    }
+
+    /// The latest requests, oldest first.
+    pub fn requests(&self, limit: u32) -> Result<Vec<Request>> {
+        self.select("SELECT report FROM (SELECT * FROM requests ORDER BY id DESC LIMIT ?) ORDER BY id", [limit])
+    }
+
+    pub fn last_request(&self, load: LoadId<'_>) -> Result<Option<Request>> {
+        let sql = "SELECT report FROM requests WHERE load = ? AND target = ? ORDER BY id DESC LIMIT 1";
+        Ok(self.select(sql, [load.name, load.target])?.pop())
+    }
+
+    pub fn load_state(&self, load: LoadId<'_>) -> Result<Option<LoadState>> {
+        Ok(self.select("SELECT state FROM loads WHERE name = ? AND target = ?", [load.name, load.target])?.pop())
+    }
+
+    /// The definition with which a table was last loaded.
+    pub fn definition(&self, table: &str) -> Result<Option<Table>> {
+        Ok(self.select("SELECT definition FROM tables WHERE name = ?", [table])?.pop())
+    }
+
+    /// The last request that changed a table's rows, or 0.
+    pub fn version_number(&self, table: &str) -> Result<u64> {
+        let version =
+            self.catalog.query_one("SELECT version FROM tables WHERE name = ?", [table], |row| row.get::<_, i64>(0));
+        Ok(version.optional()?.unwrap_or(0).cast_unsigned())
+    }
+
+    /// The requests that changed a table's rows, in order.
+    pub(super) fn changing_requests(&self, table: &str) -> Result<Vec<u64>> {
+        self.select("SELECT CAST(id AS TEXT) FROM requests WHERE target = ? AND changed ORDER BY id", [table])
+    }
+
+    /// The loads that hold rows of a table.
+    pub fn holders(&self, table: &str) -> Result<Vec<String>> {
+        self.select(
+            "SELECT DISTINCT json_quote(load) FROM holds WHERE table_name = ? AND until = ?",
+            params![table, CURRENT],
+        )
+    }
+
+    pub fn current(&self, table: &Table) -> Result<Version> {
+        self.version(table, (CURRENT - 1).cast_unsigned())
+    }
+
+    /// A table as it was after `request`.
+    pub fn version(&self, table: &Table, request: u64) -> Result<Version> {
+        let mut query = self.catalog.prepare_cached(
+            "SELECT file, facts, load, rows FROM holds JOIN files ON name = file
+             WHERE holds.table_name = ?1 AND until > ?2 AND since <= ?2 ORDER BY file",
+        )?;
+        let mut found = query.query(params![table.name, request.cast_signed()])?;
+        let mut files: Vec<(Arc<DataFile>, Holds)> = Vec::new();
+        while let Some(row) = found.next()? {
+            let name: String = row.get(0)?;
+            if files.last().is_none_or(|(file, _)| file.name != name) {
+                let facts: Facts = from_json(&row.get::<_, String>(1)?)?;
+                files.push((Arc::new(DataFile::new(self.stem(&table.name, &name), name, facts)), Holds::new()));
+            }
+            let rows = RoaringBitmap::deserialize_from(row.get::<_, Vec<u8>>(3)?.as_slice()).map_err(damaged)?;
+            if let Some((_, holds)) = files.last_mut() {
+                holds.insert(row.get(2)?, rows);
+            }
+        }
+        Ok(Version::new(table.clone(), files))
+    }
+
+    pub(super) fn file_names(&self) -> Result<HashSet<String>> {
+        Ok(self.select("SELECT json_quote(name) FROM files", [])?.into_iter().collect())
+    }
+
+    pub fn control(&self) -> Result<BTreeMap<String, String>> {
+        Ok(self.select("SELECT json_array(name, value) FROM control", [])?.into_iter().collect())
+    }
+
+    pub fn set_control(&self, name: &str, value: &str) -> Result<()> {
+        Ok(self.catalog.execute("REPLACE INTO control VALUES (?, ?)", [name, value]).map(drop)?)
+    }
+
+    /// Runs a query whose one column is JSON.
+    pub(super) fn select<T: DeserializeOwned>(&self, sql: &str, parameters: impl Params) -> Result<Vec<T>> {
+        let mut query = self.catalog.prepare_cached(sql)?;
+        query.query_map(parameters, |row| row.get::<_, String>(0))?.map(|json| from_json(&json?)).collect()
+    }
+}
+
+pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(Error::bug)
+}
+
+fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json).map_err(damaged)
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::failed(format!("the warehouse's catalog is damaged: {cause}")).help("restore the warehouse from a backup")
+}

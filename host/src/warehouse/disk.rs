@@ -1,0 +1,105 @@
+//! Writes files so that they outlive a crash, and maps them for reading.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::mpsc::{self, SyncSender};
+use std::thread::{self, JoinHandle};
+
+use bytes::Bytes;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::model::{Error, IoContext, Place, Result};
+
+/// How much may be written before the disk is asked to start on it.
+const SYNC_BYTES: u64 = 8 << 20;
+
+/// A new file. If it is durable, a thread syncs it while it grows, so that little is left to wait for at the end.
+pub struct Output {
+    file: File,
+    durable: bool,
+    bytes: u64,
+    checksum: Xxh3Default,
+    syncer: Option<(SyncSender<()>, JoinHandle<io::Result<()>>)>,
+}
+
+impl Output {
+    pub fn create(path: &Path, durable: bool) -> Result<Self> {
+        let file = File::create(path).doing("create", path)?;
+        Ok(Self { file, durable, bytes: 0, checksum: Xxh3Default::new(), syncer: None })
+    }
+
+    /// Returns the size and the checksum.
+    pub fn close(mut self) -> io::Result<(u64, u64)> {
+        if let Some((wake, syncer)) = self.syncer.take() {
+            drop(wake);
+            syncer.join().map_err(|_| io::Error::other("the syncing thread panicked"))??;
+        }
+        if self.durable {
+            self.file.sync_data()?;
+        }
+        Ok((self.bytes, self.checksum.digest()))
+    }
+
+    pub fn start_sync(&mut self) -> io::Result<()> {
+        if self.syncer.is_none() && self.durable {
+            let (file, (wake, woken)) = (self.file.try_clone()?, mpsc::sync_channel(1));
+            let syncer = thread::Builder::new().spawn(move || woken.iter().try_for_each(|()| file.sync_data()))?;
+            self.syncer = Some((wake, syncer));
+        }
+        if let Some((wake, _)) = &self.syncer {
+            // Full means that a sync is already due; a failed one is reported by `close`.
+            wake.try_send(()).ok();
+        }
+        Ok(())
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.file.write(bytes)?;
+        self.checksum.update(&bytes[..count]);
+        self.bytes += count as u64;
+        if self.bytes % SYNC_BYTES < count as u64 {
+            self.start_sync()?;
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Creates a folder and those above it, durably.
+pub fn create_folder(folder: &Path) -> Result<()> {
+    if folder.is_dir() {
+        return Ok(());
+    }
+    let parent = folder.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    create_folder(parent)?;
+    fs::create_dir_all(folder).doing("create", folder)?;
+    sync_folder(parent)
+}
+
+pub fn sync_folder(folder: &Path) -> Result<()> {
+    if cfg!(unix) { File::open(folder).and_then(|folder| folder.sync_all()).doing("sync", folder) } else { Ok(()) }
+}
+
+/// Maps a table's file, which must have the size that it was written with.
+#[expect(unsafe_code)]
+pub fn map(path: &Path, size: u64) -> Result<Bytes> {
+    let file = File::open(path).map_err(|cause| damaged(path, cause))?;
+    // SAFETY: a table's files are never changed or shortened, only appended to while they are written.
+    let map = unsafe { memmap2::Mmap::map(&file) }.doing("map", path)?;
+    if map.len() as u64 != size {
+        return Err(damaged(path, format!("it has {} bytes, not {size}", map.len())));
+    }
+    Ok(Bytes::from_owner(map))
+}
+
+pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::failed(format!("this file of the warehouse is missing or damaged: {cause}"))
+        .at(&Place::file(path.display().to_string()))
+        .help("restore it from a backup")
+}

@@ -1,0 +1,104 @@
+//! The record of a request, as the monitor shows it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Counts, Error, Failure};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Request {
+    pub id: u64,
+    pub load: String,
+    pub target: String,
+    pub status: Status,
+    pub rows: Counts,
+    /// The file or table that was read.
+    pub from: String,
+    /// In UTC, as RFC 3339.
+    pub started: String,
+    pub seconds: f64,
+    pub steps: Vec<StepReport>,
+    pub messages: Vec<Message>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    Failed,
+    Held,
+}
+
+impl Status {
+    pub fn of(error: Option<&Error>) -> Self {
+        match error.map(|error| error.kind) {
+            None => Self::Ok,
+            Some(Failure::Held) => Self::Held,
+            Some(Failure::Failed | Failure::Invalid) => Self::Failed,
+        }
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Failed => "failed",
+            Self::Held => "held",
+        }
+    }
+}
+
+/// What one step did to the rows of a request.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct StepReport {
+    pub phase: String,
+    pub step: String,
+    pub rows_in: u64,
+    pub changed: u64,
+    pub added: u64,
+    pub skipped: u64,
+    pub rejected: u64,
+    /// Summed over all threads.
+    pub seconds: f64,
+}
+
+impl StepReport {
+    pub fn add(&mut self, other: &Self) {
+        self.rows_in += other.rows_in;
+        self.changed += other.changed;
+        self.added += other.added;
+        self.skipped += other.skipped;
+        self.rejected += other.rejected;
+        self.seconds += other.seconds;
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Message {
+    pub level: Level,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Info,
+    Warning,
+}
+
+impl Message {
+    pub fn new(level: Level, text: impl Into<String>) -> Self {
+        Self { level, step: None, text: text.into() }
+    }
+}
+
+impl std::fmt::Display for Message {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.step {
+            Some(step) => write!(f, "{step}: {}", self.text),
+            None => f.write_str(&self.text),
+        }
+    }
+}

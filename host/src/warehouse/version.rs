@@ -1,0 +1,134 @@
+//! A table as of one request: its files, and who holds which of their rows.
+
+use std::sync::{Arc, OnceLock};
+
+use fixedbitset::FixedBitSet;
+use roaring::RoaringBitmap;
+
+use super::index::BATCH;
+use super::{DataFile, Holds, Part};
+use crate::model::fingerprint::{Content, Key};
+use crate::model::{Result, Table};
+
+pub struct Version {
+    pub table: Table,
+    pub files: Vec<StoredFile>,
+    /// The positions in `files` from the most rows to the fewest, in which order a key is found soonest.
+    by_size: Vec<usize>,
+}
+
+pub struct StoredFile {
+    pub data: Arc<DataFile>,
+    pub holds: Holds,
+    /// The rows that some load holds.
+    pub live: RoaringBitmap,
+    dead: OnceLock<FixedBitSet>,
+}
+
+/// A stored row: a position in [`Version::files`], and one in that file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    pub file: u32,
+    pub row: u32,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Found {
+    pub address: Address,
+    pub content: Content,
+}
+
+/// Rows of several files.
+#[derive(Default, Clone)]
+pub struct Selection(pub Vec<(Arc<DataFile>, RoaringBitmap)>);
+
+impl Selection {
+    pub fn parts(&self) -> Result<Vec<Part>> {
+        let parts = self.0.iter().map(|(file, rows)| file.parts(rows)).collect::<Result<Vec<_>>>()?;
+        Ok(parts.into_iter().flatten().collect())
+    }
+}
+
+impl StoredFile {
+    pub fn is_held(&self, load: &str, row: u32) -> bool {
+        self.holds.get(load).is_some_and(|rows| rows.contains(row))
+    }
+
+    /// A plain bitset, because every probe tests it.
+    fn dead(&self) -> &FixedBitSet {
+        self.dead.get_or_init(|| {
+            let mut dead = RoaringBitmap::new();
+            dead.insert_range(0..self.data.facts.rows);
+            (dead - &self.live).into_iter().map(|row| row as usize).collect()
+        })
+    }
+}
+
+impl Version {
+    pub(super) fn new(table: Table, files: Vec<(Arc<DataFile>, Holds)>) -> Self {
+        let stored = |(data, holds): (_, Holds)| {
+            let live = holds.values().fold(RoaringBitmap::new(), |live, rows| live | rows);
+            StoredFile { data, holds, live, dead: OnceLock::new() }
+        };
+        let files: Vec<StoredFile> = files.into_iter().map(stored).collect();
+        let mut by_size: Vec<usize> = (0..files.len()).collect();
+        by_size.sort_by_key(|&file| std::cmp::Reverse(files[file].live.len()));
+        Self { table, files, by_size }
+    }
+
+    pub fn file(&self, address: Address) -> &StoredFile {
+        &self.files[address.file as usize]
+    }
+
+    pub fn len(&self) -> u64 {
+        self.files.iter().map(|file| file.live.len()).sum()
+    }
+
+    pub fn rows(&self) -> Selection {
+        Selection(self.files.iter().map(|file| (Arc::clone(&file.data), file.live.clone())).collect())
+    }
+
+    /// Groups addresses into parts, each with its file's position.
+    pub fn parts(&self, addresses: impl Iterator<Item = Address>) -> Result<Vec<(u32, Part)>> {
+        let mut rows = vec![RoaringBitmap::new(); self.files.len()];
+        addresses.for_each(|address| _ = rows[address.file as usize].insert(address.row));
+        let mut parts = Vec::new();
+        for (position, (file, rows)) in (0..).zip(self.files.iter().zip(rows)) {
+            parts.extend(file.data.parts(&rows)?.into_iter().map(|part| (position, part)));
+        }
+        Ok(parts)
+    }
+
+    /// Finds the live row of each key.
+    pub fn probe(&self, keys: &[Key]) -> Result<Vec<Option<Found>>> {
+        let mut found = vec![None; keys.len()];
+        let mut open: Vec<usize> = (0..if self.files.is_empty() { 0 } else { keys.len() }).collect();
+        for &position in &self.by_size {
+            if open.is_empty() {
+                break;
+            }
+            let file = &self.files[position];
+            let (index, dead) = (file.data.index()?, file.dead());
+            // Extracts mostly come in the order of the last one, so the next row is the best guess.
+            let mut next = 0;
+            for batch in open.chunks(BATCH) {
+                let guess =
+                    |next: u32, key| index.entry(next).filter(|entry| entry.0 == key).map(|entry| (next, entry.1));
+                let in_order = guess(next, keys[batch[0]]).is_some();
+                if !in_order {
+                    index.warm(batch.iter().map(|&at| keys[at]));
+                }
+                for &at in batch {
+                    let is_live = |hit: &(u32, Content)| !dead.contains(hit.0 as usize);
+                    let guessed = if in_order { guess(next, keys[at]).filter(is_live) } else { None };
+                    if let Some((row, content)) = guessed.or_else(|| index.find(keys[at])).filter(is_live) {
+                        found[at] = Some(Found { address: Address { file: position as u32, row }, content });
+                        next = row + 1;
+                    }
+                }
+            }
+            open.retain(|&at| found[at].is_none());
+        }
+        Ok(found)
+    }
+}
