@@ -115,7 +115,8 @@ fn date(days: i32) -> Result<NaiveDate, Refusal> {
 
 fn alphas() -> [Function; 2] {
     let pad = Function::new("alpha_in", [Some(DataType::Utf8), Some(DataType::Int64)], DataType::Utf8, |columns, _| {
-        let (values, lengths) = (columns[0].as_string::<i32>(), columns[1].as_primitive::<Int64Type>());
+        let lengths = columns.get(1).ok_or_else(|| Refusal("`alpha_in` needs a length here".into()))?;
+        let (values, lengths) = (columns[0].as_string::<i32>(), lengths.as_primitive::<Int64Type>());
         if lengths.iter().any(|length| length.is_none_or(|length| !(0..=MAX_ALPHA_LENGTH).contains(&length))) {
             return Err(Refusal("alpha_in takes a length from 0 to 1,000".into()).into());
         }
@@ -127,7 +128,7 @@ fn alphas() -> [Function; 2] {
     let strip = Function::new("alpha_out", [Some(DataType::Utf8)], DataType::Utf8, |columns, _| {
         Ok(map_text(columns[0].as_string(), alpha::strip)?)
     });
-    [pad, strip]
+    [pad.requiring(1), strip]
 }
 
 impl From<afterimage_sql::Error> for Error {

@@ -8,10 +8,12 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{MemorySchemaProvider, Session, TableProvider};
 use datafusion::common::TableReference;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::config::Dialect;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, TableType};
+use datafusion::logical_expr::LogicalPlan::{Aggregate, Distinct, Join, Sort, Window};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
@@ -97,6 +99,11 @@ impl Engine {
             .verify_plan(&plan)
             .map_err(|_| Error::Invalid("only queries are allowed: `sql` changes nothing".into()))?;
         let plan = exact::plan(plan).map_err(Error::invalid)?;
+        // Rows that are only picked come in the order in which they are stored, and that needs one thread.
+        let reorders =
+            |node: &LogicalPlan| Ok(matches!(node, Aggregate(_) | Join(_) | Sort(_) | Window(_) | Distinct(_)));
+        let is_parallel = plan.exists(reorders).map_err(Error::invalid)?;
+        context.state_ref().write().config_mut().options_mut().optimizer.enable_round_robin_repartition = is_parallel;
         let stream = runtime.block_on(async { context.execute_logical_plan(plan).await?.execute_stream().await });
         Ok(Answer { stream: stream.map_err(Error::failed)?, runtime })
     }

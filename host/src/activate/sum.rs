@@ -32,9 +32,12 @@ struct Share {
     sums: Vec<Vec<Option<i128>>>,
 }
 
+/// A stored row, with the request's group for it if there is one.
+type Concerned = (Address, Option<u32>);
+
 /// Rows to work out: stored ones, or new ones.
 enum Batch<'a> {
-    Stored(Part, &'a [(Address, Option<u32>)]),
+    Stored(Part, &'a [Concerned]),
     New { key_columns: &'a [ArrayRef], groups: std::ops::Range<usize> },
 }
 
@@ -148,7 +151,7 @@ impl<'a> Sum<'a> {
         encoder: &Encoder,
     ) -> Result<Worked> {
         let table = &self.task.version.table;
-        let (mut columns, mut shares, rows): (_, Vec<Share>, Vec<(Option<Address>, Option<usize>)>) = match batch {
+        let (mut columns, mut shares, rows): (_, Vec<Share>, Vec<_>) = match batch {
             Batch::Stored(ref part, rows) => {
                 let columns = part.read(&table.fields)?;
                 let shares =
@@ -226,12 +229,8 @@ impl<'a> Sum<'a> {
         Ok(worked)
     }
 
-    /// The stored rows that the request concerns, in order, each with its group if it has one.
-    fn concerned(
-        &self,
-        groups: &Groups,
-        all_cleared: &[RoaringBitmap],
-    ) -> Result<(Vec<(Address, Option<u32>)>, Vec<bool>)> {
+    /// The stored rows that the request concerns, in order; and for each group, whether it is stored.
+    fn concerned(&self, groups: &Groups, all_cleared: &[RoaringBitmap]) -> Result<(Vec<Concerned>, Vec<bool>)> {
         let found = self.task.version.probe(&groups.keys)?;
         let mut rows: Vec<_> =
             (0..).zip(&found).filter_map(|(group, found)| Some((found.as_ref()?.address, Some(group)))).collect();

@@ -208,7 +208,7 @@ fn parameter(routine: &str, declared: &Declared, row: &Routine) -> Result<ArrayR
     } else {
         declared.kind.widest()
     };
-    let typed = parse_column([value].into_iter(), kind, &Notation::default())?;
+    let typed = parse_column(&[value], kind, &Notation::default())?;
     let fault = typed.faults().next().map(|fault| fault.cause);
     match fault
         .or_else(|| (value.contains(',') && kind.is_number()).then(|| "has a comma; write numbers as 1234.5".into()))

@@ -173,6 +173,9 @@ impl Builder<'_, '_> {
                 return Err(Error::unknown("fiscal year variant", variant, fiscal_years.keys())
                     .note(format!("a variant is declared as [fiscal.{variant}]")));
             }
+            ("alpha_in", [_]) => {
+                return Err(Error::invalid("`alpha_in` needs a length here, as in alpha_in(vendor, 10)"));
+            }
             ("fiscper", _) => draft.definition += &format!("{fiscal_years:?}"),
             _ => {}
         }

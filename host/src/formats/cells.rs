@@ -55,8 +55,13 @@ impl<'a> Cells<'a> {
 pub fn trim(cell: &str) -> &str {
     match cell.as_bytes() {
         [b'!'..=b'~', .., b'!'..=b'~'] | [b'!'..=b'~'] | [] => cell,
-        _ => cell.trim_matches(|character: char| character.is_whitespace() || matches!(character, '\x1a' | '\u{feff}')),
+        _ => trim_ends(cell),
     }
+}
+
+#[inline(never)]
+fn trim_ends(cell: &str) -> &str {
+    cell.trim_matches(|character: char| character.is_whitespace() || matches!(character, '\x1a' | '\u{feff}'))
 }
 
 /// Returns the new length. What is left over becomes blanks, so that the text stays UTF-8.

@@ -160,13 +160,13 @@ impl Layout {
     ) -> impl Iterator<Item = Result<Decoded>> + 'a {
         std::mem::take(&mut piece.cuts).into_iter().map(move |cut| {
             let cells = self.cells(&mut piece.text, &cut)?;
-            let mut faults = self.wrong_widths(&cells);
+            let (mut faults, mut values) = (self.wrong_widths(&cells), Vec::new());
             let columns = self.columns.iter().zip(&self.positions).map(|(column, position)| {
                 let Some(position) = *position else {
                     return Ok(new_null_array(&column.field.kind.arrow(), cells.records.len()));
                 };
-                let values = cells.records.iter().map(|&record| self.value(&cells, record, column, position));
-                let typed = parse_column(values, column.field.kind, notation)?;
+                self.values(&cells, column, position, &mut values);
+                let typed = parse_column(&values, column.field.kind, notation)?;
                 faults.extend(
                     typed.faults_unless(column.invalid_is_null).map(|fault| fault.in_field(&column.field.name)),
                 );
@@ -210,15 +210,17 @@ impl Layout {
         wrong.map(fault).collect()
     }
 
-    /// A cell's text, or "" for NULL.
-    #[inline(always)]
-    fn value<'a>(&self, cells: &Cells<'a>, record: Record, column: &Column, position: usize) -> &'a str {
-        if record.width() != self.headings.len() {
-            return "";
+    /// Replaces `values` by a column's texts, with "" for NULL.
+    fn values<'a>(&self, cells: &Cells<'a>, column: &Column, position: usize, values: &mut Vec<&'a str>) {
+        let (width, trims) = (self.headings.len(), self.dialect.trim || !column.field.kind.is_text());
+        values.resize(cells.records.len(), "");
+        for (value, &record) in values.iter_mut().zip(&cells.records) {
+            let cell = if record.width() == width { cells.get(record, position) } else { "" };
+            *value = if trims { trim(cell) } else { cell };
         }
-        let cell = cells.get(record, position);
-        let cell = if self.dialect.trim || !column.field.kind.is_text() { trim(cell) } else { cell };
-        if column.null.iter().any(|null| null == cell) { "" } else { cell }
+        for null in &column.null {
+            values.iter_mut().filter(|value| *value == null).for_each(|value| *value = "");
+        }
     }
 
     /// Reads the file afresh up to the first value of `topic` that `decides`. Errors end the search
@@ -232,12 +234,14 @@ impl Layout {
             let Piece { mut text, cuts } = piece.ok()?;
             for cut in &cuts {
                 let cells = self.cells(&mut text, cut).ok()?;
-                for &record in &cells.records {
-                    let mut values =
-                        columns.iter().map(|&(column, position)| self.value(&cells, record, column, position));
-                    if let Some(value) = values.find(|value| decides(value)) {
-                        return Some(Sample { line: record.line, value: value.into() });
-                    }
+                let first = |&(column, position): &(&Column, usize)| {
+                    let mut values = Vec::new();
+                    self.values(&cells, column, position, &mut values);
+                    let row = values.iter().position(|value| decides(value))?;
+                    Some(Sample { line: cells.records[row].line, value: values[row].into() })
+                };
+                if let Some(sample) = columns.iter().filter_map(first).min_by_key(|sample| sample.line) {
+                    return Some(sample);
                 }
             }
         }

@@ -10,7 +10,7 @@ use arrow::util::display::array_value_to_string;
 
 use super::notation::Notation;
 use super::temporal::MICROS_A_DAY;
-use super::typed::{Typed, parse_column};
+use super::typed::{Typed, parse_column, trimmed};
 use crate::model::{Fault, FieldType, Result};
 
 /// The days from 0001-01-01 to 9999-12-31.
@@ -84,9 +84,9 @@ fn fit_text(column: ArrayRef, to: FieldType, notation: &Notation) -> Result<Type
         if text.offsets().lengths().enumerate().all(|(row, length)| lengths.contains(&length) || text.is_null(row)) {
             return Ok(Typed::whole(column));
         }
-        return parse_column(text.iter().map(Option::unwrap_or_default), to, notation);
+        return parse_column(&text.iter().map(Option::unwrap_or_default).collect::<Vec<_>>(), to, notation);
     }
-    parse_column(text.iter().map(|value| value.unwrap_or_default().trim()), to, notation)
+    parse_column(&trimmed(text), to, notation)
 }
 
 fn or_else(first: &ArrayRef, second: &ArrayRef) -> Result<ArrayRef> {

@@ -16,4 +16,4 @@ pub use decode::{Digest, read_text};
 pub use delimited::{Column, Decoded, Dialect, Layout, Reader};
 pub use fit::{Rounding, can_fit, fit};
 pub use notation::Notation;
-pub use typed::{boolean, is_number, map_text, parse_column};
+pub use typed::{boolean, is_number, map_text, parse_column, trimmed};

@@ -27,17 +27,10 @@ impl<'a> Exact<'a> {
         Self { notation, scale: scale.into(), limit, type_name }
     }
 
+    /// Short numbers with no grouping that fit; `None` leaves the rest to [`Self::read`].
     #[inline(always)]
-    pub fn read(&self, text: &str) -> Result<i128, Unreadable> {
-        match self.read_usual(text.as_bytes()) {
-            Some(value) => Ok(value),
-            None => self.read_any(text),
-        }
-    }
-
-    /// Short numbers with no grouping that fit; `None` leaves the rest to [`Self::read_any`].
-    #[inline(always)]
-    fn read_usual(&self, text: &[u8]) -> Option<i128> {
+    pub fn read_usual(&self, text: &str) -> Option<i128> {
+        let text = text.as_bytes();
         let (negative, digits) = match text {
             [b'-', digits @ ..] | [digits @ .., b'-'] => (true, digits),
             _ => (false, text),
@@ -52,19 +45,15 @@ impl<'a> Exact<'a> {
         }
         let agrees = match mark {
             None => true,
-            Some(byte) => match self.notation.mark() {
-                Some((mark, _)) => byte == mark_byte(*mark),
-                None => byte == b'.' && self.notation.leans_to_point,
-            },
+            Some(byte) => is_decimal_mark(byte, self.notation),
         };
         let value = u128::from(value) * u128::from(*POWERS.get(self.scale.checked_sub(decimals)?)?);
         let fits = agrees && (1..=18).contains(&digits.len()) && value < self.limit;
         fits.then_some(if negative { -(value as i128) } else { value as i128 })
     }
 
-    #[cold]
-    fn read_any(&self, text: &str) -> Result<i128, Unreadable> {
-        if float(text, self.notation).is_ok() && text.contains(['e', 'E']) {
+    pub fn read(&self, text: &str) -> Result<i128, Unreadable> {
+        if text.contains(['e', 'E']) && float(text, self.notation).is_ok() {
             return Err(Unreadable::invalid("is in scientific notation, which has probably lost digits"));
         }
         let number = settle(text, self.notation)?;
@@ -77,6 +66,20 @@ impl<'a> Exact<'a> {
             _ => Err(Unreadable::invalid(format!("is too large for {}", self.type_name))),
         }
     }
+}
+
+#[inline(always)]
+fn is_decimal_mark(byte: u8, notation: &Notation) -> bool {
+    match notation.mark() {
+        Some((mark, _)) => byte == mark_byte(*mark),
+        None => byte == b'.' && notation.leans_to_point,
+    }
+}
+
+pub fn usual_float(text: &str, notation: &Notation) -> Option<f64> {
+    text.parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite() && (!text.contains('.') || is_decimal_mark(b'.', notation)))
 }
 
 pub fn float(text: &str, notation: &Notation) -> Result<f64, Unreadable> {

@@ -49,15 +49,35 @@ impl DateFormat {
     }
 }
 
-/// Days since 1970, or `None` for SAP's empty date.
+/// The three usual spellings of a date, read quickly.
 #[inline(always)]
+pub fn usual_date(text: &[u8], notation: &Notation) -> Option<i32> {
+    let (&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2]
+    | &[y1, y2, y3, y4, m1, m2, d1, d2]
+    | &[d1, d2, b'.', m1, m2, b'.', y1, y2, y3, y4]) = text
+    else {
+        return None;
+    };
+    calendar(&[y1, y2, y3, y4], &[m1, m2], &[d1, d2])
+        .filter(|_| notation.date_format.is_none())
+        .map(|date| date.to_epoch_days())
+}
+
+#[inline(always)]
+pub fn usual_time(text: &[u8]) -> Option<i64> {
+    let (&[h1, h2, b':', m1, m2, b':', s1, s2] | &[h1, h2, m1, m2, s1, s2]) = text else { return None };
+    let time = NaiveTime::from_hms_opt(number(&[h1, h2])?, number(&[m1, m2])?, number(&[s1, s2])?)?;
+    Some(i64::from(time.num_seconds_from_midnight()) * 1_000_000)
+}
+
+#[inline(always)]
+pub fn usual_timestamp(text: &[u8], notation: &Notation) -> Option<i64> {
+    let (date, [b' ' | b'T', time @ ..]) = text.split_at_checked(10)? else { return None };
+    Some(i64::from(usual_date(date, notation)?) * MICROS_A_DAY + usual_time(time)?)
+}
+
+/// Days since 1970, or `None` for SAP's empty date.
 pub fn date(text: &str, notation: &Notation) -> Result<Option<i32>, Unreadable> {
-    if let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text.as_bytes()
-        && notation.date_format.is_none()
-        && let Some(date) = calendar(&[y1, y2, y3, y4], &[m1, m2], &[d1, d2])
-    {
-        return Ok(Some(date.to_epoch_days()));
-    }
     let Some((date, rest)) = split_date(text, notation)? else { return Ok(None) };
     match time_after_date(rest) {
         Some(0) => Ok(Some(date.to_epoch_days())),
@@ -163,13 +183,15 @@ fn parts(date: &str) -> Option<(u8, [&[u8]; 3])> {
 
 #[inline(always)]
 fn calendar(year: &[u8], month: &[u8], day: &[u8]) -> Option<NaiveDate> {
-    let number = |digits: &[u8]| {
-        digits.iter().try_fold(0, |number, byte| byte.is_ascii_digit().then(|| number * 10 + u32::from(byte - b'0')))
-    };
     if year.len() != 4 || month.len() > 2 || day.len() > 2 {
         return None;
     }
     NaiveDate::from_ymd_opt(number(year).filter(|&year| year > 0)?.cast_signed(), number(month)?, number(day)?)
+}
+
+#[inline(always)]
+fn number(digits: &[u8]) -> Option<u32> {
+    digits.iter().try_fold(0, |number, byte| byte.is_ascii_digit().then(|| number * 10 + u32::from(byte - b'0')))
 }
 
 fn not_a_date() -> Unreadable {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, BooleanArray, NullBufferBuilder, PrimitiveArray, StringArray};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray, StringArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
     Date32Type, Decimal128Type, Float64Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType,
 };
@@ -37,65 +37,69 @@ impl Typed {
 }
 
 /// Reads each of `texts` as a value of `kind`. An empty text is NULL.
-pub fn parse_column<'a>(
-    texts: impl ExactSizeIterator<Item = &'a str>,
-    kind: FieldType,
-    notation: &Notation,
-) -> Result<Typed> {
-    let mut found = Findings::new(texts.len());
-    let column: ArrayRef = match kind {
-        FieldType::Text(limit) => found.text(texts, |text, out| {
-            if let Some(limit) = limit
-                && text.len() > limit as usize
-                && text.chars().count() > limit as usize
-            {
-                return Err(Unreadable::invalid(format!(
-                    "has {} characters, more than {kind} holds",
-                    text.chars().count()
-                )));
-            }
-            out.extend_from_slice(text.as_bytes());
-            Ok(())
-        })?,
-        FieldType::Digits(length) => found.text(texts, |text, out| {
-            if !text.bytes().all(|byte| byte.is_ascii_digit()) {
-                return Err(Unreadable::invalid("is not all digits"));
-            }
-            if text.trim_start_matches('0').len() > length as usize {
-                return Err(Unreadable::invalid(format!("has more digits than {kind} holds")));
-            }
-            alpha::pad(text, length as usize, out);
-            Ok(())
-        })?,
+pub fn parse_column(texts: &[&str], kind: FieldType, notation: &Notation) -> Result<Typed> {
+    let mut found = Findings::new(texts);
+    let column = match kind {
+        FieldType::Text(limit) => found.text(limit.map_or(usize::MAX, |limit| limit as usize), kind)?,
+        FieldType::Digits(length) => {
+            let cause = |digits: &str| match digits.trim_start_matches('0').len() {
+                _ if !digits.bytes().all(|byte| byte.is_ascii_digit()) => Some("is not all digits".into()),
+                count => (count > length as usize).then(|| format!("has more digits than {kind} holds")),
+            };
+            let is_fit: Vec<bool> = found
+                .each(|_| None, |text| cause(text).map_or(Ok(Some(true)), |cause| Err(Unreadable::Invalid(cause))));
+            let digits: StringArray = texts.iter().zip(is_fit).map(|(text, is_fit)| is_fit.then_some(text)).collect();
+            map_text(&digits, |digits, out| alpha::pad(digits, length as usize, out))?
+        }
         FieldType::Integer => {
             let exact = Exact::new(notation, 0, 1 << 63, kind.to_string());
-            found.values::<Int64Type>(texts, kind, |text| Ok(Some(exact.read(text)? as i64)))
+            let quick = |text: &str| exact.read_usual(text).map(|value| value as i64);
+            found.values::<Int64Type>(kind, quick, |text| Ok(Some(exact.read(text)? as i64)))
         }
         FieldType::Decimal(precision, scale) => {
             let exact = Exact::new(notation, scale, 10_u128.pow(precision.into()), kind.to_string());
-            found.values::<Decimal128Type>(texts, kind, |text| exact.read(text).map(Some))
+            found.values::<Decimal128Type>(kind, |text| exact.read_usual(text), |text| exact.read(text).map(Some))
         }
-        FieldType::Float => found.values::<Float64Type>(texts, kind, |text| number::float(text, notation).map(Some)),
-        FieldType::Date => found.values::<Date32Type>(texts, kind, |text| temporal::date(text, notation)),
-        FieldType::Time => found.values::<Time64MicrosecondType>(texts, kind, |text| temporal::time(text).map(Some)),
+        FieldType::Float => {
+            let read = |text: &str| number::float(text, notation).map(Some);
+            found.values::<Float64Type>(kind, |text| number::usual_float(text, notation), read)
+        }
+        FieldType::Date => {
+            let read = |text: &str| temporal::date(text, notation);
+            found.values::<Date32Type>(kind, |text| temporal::usual_date(text.as_bytes(), notation), read)
+        }
+        FieldType::Time => {
+            let read = |text: &str| temporal::time(text).map(Some);
+            found.values::<Time64MicrosecondType>(kind, |text| temporal::usual_time(text.as_bytes()), read)
+        }
         FieldType::Timestamp => {
-            found.values::<TimestampMicrosecondType>(texts, kind, |text| temporal::timestamp(text, notation))
+            let read = |text: &str| temporal::timestamp(text, notation);
+            found.values::<TimestampMicrosecondType>(
+                kind,
+                |text| temporal::usual_timestamp(text.as_bytes(), notation),
+                read,
+            )
         }
         FieldType::Boolean => {
-            let wrong = || Unreadable::invalid("is not X, true, yes or 1, nor false, no or 0");
-            let values = texts.map(|text| found.read(text, |text| boolean(text).map(Some).ok_or_else(wrong)));
-            Arc::new(values.collect::<BooleanArray>())
+            let values =
+                found.each(boolean, |_| Err(Unreadable::invalid("is not X, true, yes or 1, nor false, no or 0")));
+            Arc::new(BooleanArray::new(values.into(), found.nulls()))
         }
     };
-    Ok(Typed { column, invalid: found.invalid, unsettled: found.unsettled })
+    Ok(found.with(column))
 }
 
 /// Whether each text is a number that a wide enough decimal field would take.
-pub fn is_number<'a>(texts: impl ExactSizeIterator<Item = &'a str>, notation: &Notation) -> Typed {
-    let mut found = Findings::new(texts.len());
-    let column: BooleanArray =
-        texts.map(|text| found.read(text, |text| number::check(text, notation).map(|()| Some(true)))).collect();
-    Typed { column: Arc::new(column), invalid: found.invalid, unsettled: found.unsettled }
+pub fn is_number(texts: &[&str], notation: &Notation) -> Typed {
+    let mut found = Findings::new(texts);
+    let values = found.each(|_| None, |text| number::check(text, notation).map(|()| Some(true)));
+    let column = Arc::new(BooleanArray::new(values.into(), found.nulls()));
+    found.with(column)
+}
+
+/// A text column's values without blanks around them, and "" for NULL.
+pub fn trimmed(column: &StringArray) -> Vec<&str> {
+    column.iter().map(|value| value.unwrap_or_default().trim()).collect()
 }
 
 pub fn boolean(text: &str) -> Option<bool> {
@@ -106,7 +110,7 @@ pub fn boolean(text: &str) -> Option<bool> {
 
 /// Rewrites each value that is not NULL; `write` appends the new one as UTF-8.
 pub fn map_text(column: &StringArray, mut write: impl FnMut(&str, &mut Vec<u8>)) -> Result<ArrayRef> {
-    let mut bytes = Vec::with_capacity(column.value_data().len());
+    let mut bytes = Vec::with_capacity(column.value_data().len() * 2);
     let mut ends = Vec::with_capacity(column.len() + 1);
     ends.push(0);
     for value in column {
@@ -118,67 +122,111 @@ pub fn map_text(column: &StringArray, mut write: impl FnMut(&str, &mut Vec<u8>))
 
 fn text_column(ends: Vec<i32>, bytes: Vec<u8>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
     if i32::try_from(bytes.len()).is_err() {
-        return Err(
-            Error::failed("one field has more than 2 GiB of text in one packet").help("lower the load's `packet_size`")
-        );
+        let error = Error::failed("one field has more than 2 GiB of text in one packet");
+        return Err(error.help("lower the load's `packet_size`"));
     }
     Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(ends.into()), bytes.into(), nulls)?))
 }
 
-struct Findings {
-    nulls: NullBufferBuilder,
-    rows: usize,
+/// Copies a cell. For the few bytes that most have, two overlapping moves beat a call of `memcpy`.
+#[inline(always)]
+fn copy(from: &[u8], to: &mut [u8]) {
+    #[inline(always)]
+    fn both_ends<const N: usize>(from: &[u8], to: &mut [u8]) {
+        let last = from.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[last..][..N].copy_from_slice(&from[last..][..N]);
+    }
+    match from.len() {
+        2..4 => both_ends::<2>(from, to),
+        4..8 => both_ends::<4>(from, to),
+        8..=16 => both_ends::<8>(from, to),
+        17..=32 => both_ends::<16>(from, to),
+        _ => to.copy_from_slice(from),
+    }
+}
+
+struct Findings<'a> {
+    texts: &'a [&'a str],
+    /// False for the rows that are NULL; empty while there is none.
+    is_valid: Vec<bool>,
     invalid: Vec<Fault>,
     unsettled: Vec<Fault>,
 }
 
-impl Findings {
-    fn new(rows: usize) -> Self {
-        Self { nulls: NullBufferBuilder::new(rows), rows: 0, invalid: Vec::new(), unsettled: Vec::new() }
+impl<'a> Findings<'a> {
+    fn new(texts: &'a [&'a str]) -> Self {
+        Self { texts, is_valid: Vec::new(), invalid: Vec::new(), unsettled: Vec::new() }
+    }
+
+    fn with(self, column: ArrayRef) -> Typed {
+        Typed { column, invalid: self.invalid, unsettled: self.unsettled }
+    }
+
+    fn nulls(&self) -> Option<NullBuffer> {
+        (!self.is_valid.is_empty()).then(|| BooleanBuffer::from(self.is_valid.as_slice()).into())
+    }
+
+    fn set_null(&mut self, row: usize) {
+        self.is_valid.resize(self.texts.len(), true);
+        self.is_valid[row] = false;
+    }
+
+    /// `quick` reads the usual spelling of a value, and leaves all else to `read`.
+    #[inline(always)]
+    fn each<V: Default + Clone>(
+        &mut self,
+        quick: impl Fn(&str) -> Option<V>,
+        read: impl Fn(&str) -> Result<Option<V>, Unreadable>,
+    ) -> Vec<V> {
+        let mut values = vec![V::default(); self.texts.len()];
+        for (row, (value, text)) in values.iter_mut().zip(self.texts).enumerate() {
+            match quick(text).or_else(|| if text.is_empty() { None } else { self.slowly(row, &read) }) {
+                Some(read) => *value = read,
+                None => self.set_null(row),
+            }
+        }
+        values
+    }
+
+    #[inline(never)]
+    fn slowly<V>(&mut self, row: usize, read: &dyn Fn(&str) -> Result<Option<V>, Unreadable>) -> Option<V> {
+        let text = self.texts[row];
+        match read(text) {
+            Ok(value) => return value,
+            Err(Unreadable::Invalid(cause)) => self.invalid.push(Fault::of_value(row, text, cause)),
+            Err(Unreadable::Unsettled(cause)) => self.unsettled.push(Fault::of_value(row, text, cause)),
+        }
+        None
     }
 
     #[inline(always)]
-    fn read<V>(&mut self, text: &str, read: impl FnOnce(&str) -> Result<Option<V>, Unreadable>) -> Option<V> {
-        let value = if text.is_empty() { Ok(None) } else { read(text) };
-        let value = value.unwrap_or_else(|why| {
-            self.note(text, why);
-            None
-        });
-        self.nulls.append(value.is_some());
-        self.rows += 1;
-        value
-    }
-
-    #[cold]
-    fn note(&mut self, text: &str, why: Unreadable) {
-        match why {
-            Unreadable::Invalid(cause) => self.invalid.push(Fault::of_value(self.rows, text, cause)),
-            Unreadable::Unsettled(cause) => self.unsettled.push(Fault::of_value(self.rows, text, cause)),
-        }
-    }
-
-    fn values<'a, T: ArrowPrimitiveType>(
+    fn values<T: ArrowPrimitiveType>(
         &mut self,
-        texts: impl Iterator<Item = &'a str>,
         kind: FieldType,
+        quick: impl Fn(&str) -> Option<T::Native>,
         read: impl Fn(&str) -> Result<Option<T::Native>, Unreadable>,
     ) -> ArrayRef {
-        let values: Vec<T::Native> = texts.map(|text| self.read(text, &read).unwrap_or_default()).collect();
-        Arc::new(PrimitiveArray::<T>::new(values.into(), self.nulls.finish()).with_data_type(kind.arrow()))
+        Arc::new(PrimitiveArray::<T>::new(self.each(quick, read).into(), self.nulls()).with_data_type(kind.arrow()))
     }
 
-    fn text<'a>(
-        &mut self,
-        texts: impl ExactSizeIterator<Item = &'a str>,
-        write: impl Fn(&str, &mut Vec<u8>) -> Result<(), Unreadable>,
-    ) -> Result<ArrayRef> {
-        let mut bytes = Vec::with_capacity(texts.len() * 16);
-        let mut ends = Vec::with_capacity(texts.len() + 1);
-        ends.push(0);
-        for text in texts {
-            self.read(text, |text| write(text, &mut bytes).map(Some));
-            ends.push(bytes.len() as i32);
+    fn text(&mut self, limit: usize, kind: FieldType) -> Result<ArrayRef> {
+        let check = |text: &str| match text.chars().count() {
+            count if count <= limit => Ok(Some(())),
+            count => Err(Unreadable::invalid(format!("has {count} characters, more than {kind} holds"))),
+        };
+        let mut bytes = vec![0; self.texts.iter().map(|text| text.len()).sum()];
+        let (mut ends, mut filled) = (vec![0; self.texts.len() + 1], 0);
+        for (row, (end, text)) in ends[1..].iter_mut().zip(self.texts).enumerate() {
+            if !text.is_empty() && (text.len() <= limit || self.slowly(row, &check).is_some()) {
+                copy(text.as_bytes(), &mut bytes[filled..][..text.len()]);
+                filled += text.len();
+            } else {
+                self.set_null(row);
+            }
+            *end = filled as i32;
         }
-        text_column(ends, bytes, self.nulls.finish())
+        bytes.truncate(filled);
+        text_column(ends, bytes, self.nulls())
     }
 }

@@ -73,8 +73,11 @@ impl Pass<'_> {
 
     fn collect(&self, pieces: Pieces<'_>, tally: &mut Tally, work: &Work<'_>) -> Result<Vec<Packet>> {
         let mut all = Vec::new();
-        let add = |packets: &mut Vec<Packet>, packet| Ok(packets.push(packet));
-        self.stream(pieces, tally, work, &add, &|_| Ok(()), &mut |packets| Ok(all.extend(packets)))?;
+        let add = |packets: &mut Vec<Packet>, packet| {
+            packets.push(packet);
+            Ok(())
+        };
+        self.stream(pieces, tally, work, &add, &|_| Ok(()), &mut gather(&mut all))?;
         Ok(all)
     }
 
@@ -166,8 +169,7 @@ impl Pass<'_> {
             );
             Ok(())
         };
-        if let Err(error) = self.transform(&mut Tally::default(), &add, &|_| Ok(()), &mut |more| Ok(found.extend(more)))
-        {
+        if let Err(error) = self.transform(&mut Tally::default(), &add, &|_| Ok(()), &mut gather(&mut found)) {
             return error;
         }
         let [(first, described), (second, _), ..] = found.as_slice() else {
@@ -188,6 +190,13 @@ impl Pass<'_> {
                     .help("add the field that tells them apart to the key, or make the target a cube")
             }
         }
+    }
+}
+
+fn gather<T: Send>(all: &mut Vec<T>) -> impl FnMut(Vec<T>) -> Result<()> + Send {
+    move |more| {
+        all.extend(more);
+        Ok(())
     }
 }
 

@@ -55,8 +55,8 @@ impl<'a> Attempt<'a> {
     /// Fills in `request` as far as it gets.
     pub fn make(&self, work: &Work<'_>, request: &mut Request) -> Result<(Commit<'a>, Option<Entry>)> {
         match *work {
-            Work::Table(table, reason) => Ok((self.from_table(table, reason, request)?, None)),
-            Work::File { source, delivery, overtaken_by } => self.from_file(source, delivery, overtaken_by, request).map_err(|mut error| {
+            Work::Table(table, reason) => Ok((self.load_table(table, reason, request)?, None)),
+            Work::File { source, delivery, overtaken_by } => self.load_file(source, delivery, overtaken_by, request).map_err(|mut error| {
                 error.place = error.place.take().or_else(|| error.rows.is_empty().then(|| Place::file(&delivery.path)));
                 match (error.kind, text::shell_word(&delivery.path)) {
                     (Failure::Held, path) => error.help(format!(
@@ -68,7 +68,7 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn from_file(
+    fn load_file(
         &self,
         source: &Source,
         delivery: &Delivery,
@@ -134,7 +134,7 @@ impl<'a> Attempt<'a> {
         Ok(())
     }
 
-    fn from_table(&self, table: &Table, reason: Reason, request: &mut Request) -> Result<Commit<'a>> {
+    fn load_table(&self, table: &Table, reason: Reason, request: &mut Request) -> Result<Commit<'a>> {
         let (load, warehouse) = (self.load, self.runner.warehouse);
         let current = warehouse.current(table)?;
         let everything = Difference { added: current.rows(), ..Difference::default() };

@@ -8,7 +8,7 @@ use arrow::compute::{is_not_null, nullif};
 use regex::Regex;
 
 use super::{Applied, Input, Operation};
-use crate::formats::{Notation, Rounding, fit, is_number, map_text, parse_column};
+use crate::formats::{Notation, Rounding, fit, is_number, map_text, parse_column, trimmed};
 use crate::model::{Error, Fault, Field, FieldType, Result, alpha, choice, text};
 use crate::project::{Conversion, OnFail};
 use crate::sandbox::Failed;
@@ -93,7 +93,7 @@ impl Converter {
         let action = match name {
             Name::Required => Action::Required,
             Name::Default => {
-                let typed = parse_column([parameter].into_iter(), field.kind, &Notation::default())?;
+                let typed = parse_column(&[parameter], field.kind, &Notation::default())?;
                 if let Some(fault) = typed.faults().next() {
                     return Err(Error::invalid(format!(
                         "the default {} for `{}` {}",
@@ -226,7 +226,7 @@ impl Converter {
                 return check(&|value| (!pattern.is_match(value)).then(|| "does not match the pattern".into()));
             }
             Action::CheckNumber => {
-                let typed = is_number(text().iter().map(|value| value.unwrap_or_default().trim()), notation);
+                let typed = is_number(&trimmed(text()), notation);
                 return Ok((column.clone(), typed.invalid, typed.unsettled));
             }
             Action::CheckDate => {

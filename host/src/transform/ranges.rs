@@ -147,7 +147,7 @@ fn bound(value: &str, field: &Field) -> Result<ArrayRef> {
     if matches!(field.kind, FieldType::Text(_)) || (field.kind.is_text() && value.is_empty()) {
         return Ok(std::sync::Arc::new(arrow::array::StringArray::from(vec![value])));
     }
-    let typed = parse_column([value.trim()].into_iter(), field.kind, &Notation::default())?;
+    let typed = parse_column(&[value.trim()], field.kind, &Notation::default())?;
     let fault = typed.faults().next();
     fault.map_or(Ok(typed.column), |fault| {
         Err(Error::invalid(format!("{} in a range of `{}` {}", text::quoted(value), field.name, fault.cause)))

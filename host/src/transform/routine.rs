@@ -169,10 +169,13 @@ impl Operation for Running {
     }
 }
 
+/// A store, the fields compared, and the fields wanted.
+type Way = (String, Vec<Declared>, Vec<Declared>);
+
 /// The stores that a routine may read, with an index for each way in which it has asked.
 struct Stores {
     tables: BTreeMap<String, Arc<Version>>,
-    indexes: Mutex<HashMap<(String, Vec<Declared>, Vec<Declared>), Arc<TableIndex>>>,
+    indexes: Mutex<HashMap<Way, Arc<TableIndex>>>,
 }
 
 impl Stores {

@@ -1,14 +1,14 @@
 //! Reads the catalog, and commits a request to it in one transaction.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use roaring::RoaringBitmap;
 use rusqlite::{OptionalExtension, Params, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::data_file::{DataFile, Facts};
+use super::data_file::DataFile;
 use super::version::Version;
 use super::{Entry, Request, TableChange, Warehouse};
 use crate::model::{Error, Result, Table};
@@ -154,8 +154,7 @@ impl Warehouse {
         while let Some(row) = found.next()? {
             let name: String = row.get(0)?;
             if files.last().is_none_or(|(file, _)| file.name != name) {
-                let facts: Facts = from_json(&row.get::<_, String>(1)?)?;
-                files.push((Arc::new(DataFile::new(self.stem(&table.name, &name), name, facts)), Holds::new()));
+                files.push((self.data_file(&table.name, name, &row.get::<_, String>(1)?)?, Holds::new()));
             }
             let rows = RoaringBitmap::deserialize_from(row.get::<_, Vec<u8>>(3)?.as_slice()).map_err(damaged)?;
             if let Some((_, holds)) = files.last_mut() {
@@ -163,6 +162,17 @@ impl Warehouse {
             }
         }
         Ok(Version::new(table.clone(), files))
+    }
+
+    /// Versions share their files, so that each is opened once.
+    fn data_file(&self, table: &str, name: String, facts: &str) -> Result<Arc<DataFile>> {
+        let mut open = self.open_files.borrow_mut();
+        if let Some(file) = open.get(&name).and_then(Weak::upgrade) {
+            return Ok(file);
+        }
+        let file = Arc::new(DataFile::new(self.stem(table, &name), name.clone(), from_json(facts)?));
+        open.insert(name, Arc::downgrade(&file));
+        Ok(file)
     }
 
     pub(super) fn file_names(&self) -> Result<HashSet<String>> {

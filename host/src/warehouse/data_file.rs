@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, new_null_array};
 use arrow::compute::cast;
-use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
@@ -15,7 +14,7 @@ use parquet::file::metadata::PageIndexPolicy;
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
-use super::disk;
+use super::disk::{self, Pages};
 use super::index::{self, Index};
 use crate::model::{Error, Field, Result};
 
@@ -38,13 +37,13 @@ pub struct DataFile {
     pub name: String,
     pub facts: Facts,
     stem: PathBuf,
-    data: OnceLock<Result<(Bytes, ArrowReaderMetadata)>>,
+    metadata: OnceLock<Result<ArrowReaderMetadata>>,
     index: OnceLock<Result<Index>>,
 }
 
 impl DataFile {
     pub(super) fn new(stem: PathBuf, name: String, facts: Facts) -> Self {
-        Self { name, facts, stem, data: OnceLock::new(), index: OnceLock::new() }
+        Self { name, facts, stem, metadata: OnceLock::new(), index: OnceLock::new() }
     }
 
     pub(super) fn index(&self) -> Result<&Index> {
@@ -63,14 +62,14 @@ impl DataFile {
         Ok(self.index()?.find(key).map(|(position, _)| position))
     }
 
-    fn data(&self) -> Result<&(Bytes, ArrowReaderMetadata)> {
-        let open = || {
-            let bytes = disk::map(&self.stem.with_extension(DATA), self.facts.bytes)?;
-            let options = ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Required);
-            let metadata = ArrowReaderMetadata::load(&bytes, options).map_err(|cause| self.damaged(cause))?;
-            Ok((bytes, metadata))
-        };
-        self.data.get_or_init(open).as_ref().map_err(Error::clone)
+    fn pages(&self) -> Result<Pages> {
+        Pages::open(&self.stem.with_extension(DATA), self.facts.bytes)
+    }
+
+    fn metadata(&self) -> Result<&ArrowReaderMetadata> {
+        let options = ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Required);
+        let load = || ArrowReaderMetadata::load(&self.pages()?, options).map_err(|cause| self.damaged(cause));
+        self.metadata.get_or_init(load).as_ref().map_err(Error::clone)
     }
 
     fn damaged(&self, cause: impl std::fmt::Display) -> Error {
@@ -83,7 +82,7 @@ impl DataFile {
             return Ok(Vec::new());
         }
         let (mut parts, mut start) = (Vec::new(), 0);
-        for (group, metadata) in self.data()?.1.metadata().row_groups().iter().enumerate() {
+        for (group, metadata) in self.metadata()?.metadata().row_groups().iter().enumerate() {
             let range = start..start + metadata.num_rows() as u32;
             let mut wanted = RoaringBitmap::new();
             wanted.insert_range(range.clone());
@@ -119,7 +118,7 @@ impl Part {
         fields: &[Field],
         size: usize,
     ) -> Result<impl Iterator<Item = Result<Vec<ArrayRef>>> + use<>> {
-        let (bytes, metadata) = self.file.data()?;
+        let metadata = self.file.metadata()?;
         let names: Vec<String> = metadata.schema().fields().iter().map(|stored| stored.name().to_lowercase()).collect();
         let position = |field: &Field| {
             let name = field.name.to_lowercase();
@@ -130,7 +129,7 @@ impl Part {
         read.sort_unstable();
         read.dedup();
 
-        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(bytes.clone(), metadata.clone())
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.pages()?, metadata.clone())
             .with_projection(ProjectionMask::roots(metadata.parquet_schema(), read.iter().copied()))
             .with_row_groups(vec![self.group])
             .with_batch_size(size);

@@ -1,14 +1,17 @@
-//! Writes files so that they outlive a crash, and maps them for reading.
+//! Writes files so that they outlive a crash, and reads them back.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
 
 use bytes::Bytes;
+use parquet::file::reader::{ChunkReader, Length};
 use xxhash_rust::xxh3::Xxh3Default;
 
+use crate::model::parallel::lock;
 use crate::model::{Error, IoContext, Place, Result};
 
 /// How much may be written before the disk is asked to start on it.
@@ -86,15 +89,53 @@ pub fn sync_folder(folder: &Path) -> Result<()> {
     if cfg!(unix) { File::open(folder).and_then(|folder| folder.sync_all()).doing("sync", folder) } else { Ok(()) }
 }
 
-/// Maps a table's file, which must have the size that it was written with.
+/// Opens a table's file, which must have the size that it was written with.
+fn open(path: &Path, size: u64) -> Result<File> {
+    let file = File::open(path).map_err(|cause| damaged(path, cause))?;
+    match file.metadata().doing("read", path)?.len() {
+        found if found == size => Ok(file),
+        found => Err(damaged(path, format!("it has {found} bytes, not {size}"))),
+    }
+}
+
+/// A data file, read a page at a time. Mapping it would count all of it as the process's memory.
+pub struct Pages {
+    file: Mutex<File>,
+    size: u64,
+}
+
+impl Pages {
+    pub fn open(path: &Path, size: u64) -> Result<Self> {
+        Ok(Self { file: Mutex::new(open(path, size)?), size })
+    }
+}
+
+impl Length for Pages {
+    fn len(&self) -> u64 {
+        self.size
+    }
+}
+
+impl ChunkReader for Pages {
+    type T = <File as ChunkReader>::T;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        lock(&self.file).get_read(start)
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        let (mut file, mut bytes) = (lock(&self.file), vec![0; length]);
+        file.seek(SeekFrom::Start(start))?;
+        file.read_exact(&mut bytes)?;
+        Ok(bytes.into())
+    }
+}
+
 #[expect(unsafe_code)]
 pub fn map(path: &Path, size: u64) -> Result<Bytes> {
-    let file = File::open(path).map_err(|cause| damaged(path, cause))?;
+    let file = open(path, size)?;
     // SAFETY: a table's files are never changed or shortened, only appended to while they are written.
     let map = unsafe { memmap2::Mmap::map(&file) }.doing("map", path)?;
-    if map.len() as u64 != size {
-        return Err(damaged(path, format!("it has {} bytes, not {size}", map.len())));
-    }
     Ok(Bytes::from_owner(map))
 }
 

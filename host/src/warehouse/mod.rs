@@ -13,8 +13,11 @@ mod shape;
 mod version;
 mod writer;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::Weak;
 
 use rusqlite::{Connection, OpenFlags};
 use tempfile::TempDir;
@@ -40,6 +43,7 @@ pub struct Warehouse {
     folder: PathBuf,
     catalog: Connection,
     access: Access,
+    open_files: RefCell<HashMap<String, Weak<DataFile>>>,
 }
 
 enum Access {
@@ -53,6 +57,10 @@ enum Access {
 }
 
 impl Warehouse {
+    fn new(folder: &Path, catalog: Connection, access: Access) -> Self {
+        Self { folder: folder.into(), catalog, access, open_files: RefCell::default() }
+    }
+
     /// Sees the warehouse as it is now, whatever is committed later. One that does not exist is empty.
     pub fn read(folder: &Path) -> Result<Self> {
         let catalog = match existing_catalog(folder)? {
@@ -60,7 +68,7 @@ impl Warehouse {
             None => create_catalog(Connection::open_in_memory()?)?,
         };
         catalog.execute_batch("BEGIN; SELECT count(*) FROM tables;")?;
-        Ok(Self { folder: folder.into(), catalog, access: Access::Read })
+        Ok(Self::new(folder, catalog, Access::Read))
     }
 
     /// Creates the warehouse if need be. Calls `waiting` if it has to wait for another writer.
@@ -80,7 +88,7 @@ impl Warehouse {
             None => create_catalog(Connection::open(folder.join(CATALOG))?)?,
         };
         catalog.pragma_update(None, "synchronous", "FULL")?;
-        let warehouse = Self { folder: folder.into(), catalog, access: Access::Write { _lock: lock } };
+        let warehouse = Self::new(folder, catalog, Access::Write { _lock: lock });
         warehouse.remove_garbage()?;
         Ok(warehouse)
     }
@@ -97,7 +105,7 @@ impl Warehouse {
             None => create_catalog(Connection::open_in_memory()?)?,
         };
         catalog.pragma_update(None, "synchronous", "OFF")?;
-        Ok(Self { folder: folder.into(), catalog, access: Access::Scratch(scratch) })
+        Ok(Self::new(folder, catalog, Access::Scratch(scratch)))
     }
 
     /// The path, without an extension, of a data file and its index.

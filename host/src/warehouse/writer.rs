@@ -12,16 +12,17 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
 };
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Encoding};
 use parquet::errors::ParquetError;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnPath;
 
 use super::data_file::{DATA, DataFile, Facts, INDEX};
 use super::disk::{self, Output};
 use super::index::{self, Index};
 use crate::model::fingerprint::{Content, Key};
-use crate::model::{Error, Field, IoContext, Result, Table};
+use crate::model::{Error, Field, FieldType, IoContext, Result, Table};
 
 /// Small, so that fetching a few rows costs little however large the table is.
 const PAGE_ROWS: usize = 1024;
@@ -144,11 +145,11 @@ impl FileWriter {
         disk::create_folder(&target.folder)?;
         let schema = Arc::new(Schema::new(fields.iter().map(Field::arrow).collect::<Vec<_>>()));
         let properties = WriterProperties::builder()
-            .set_compression(Compression::LZ4_RAW)
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::None)
             .set_data_page_row_count_limit(PAGE_ROWS)
             .set_write_batch_size(PAGE_ROWS);
+        let properties = fields.iter().fold(properties, with_encoding);
         let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
         let output = BufWriter::with_capacity(1 << 20, Output::create(&target.path(DATA), target.durable)?);
         let (data, factory) = ArrowWriter::try_new_with_options(output, Arc::clone(&schema), options)
@@ -241,6 +242,17 @@ impl Target {
     fn path(&self, extension: &str) -> PathBuf {
         self.folder.join(&self.name).with_extension(extension)
     }
+}
+
+/// Integers pack tighter and faster than they compress.
+fn with_encoding(properties: WriterPropertiesBuilder, field: &Field) -> WriterPropertiesBuilder {
+    let (encoding, compression) = match field.kind {
+        FieldType::Text(_) | FieldType::Digits(_) => (Encoding::DELTA_LENGTH_BYTE_ARRAY, Compression::LZ4_RAW),
+        FieldType::Decimal(19.., _) | FieldType::Float | FieldType::Boolean => (Encoding::PLAIN, Compression::LZ4_RAW),
+        _ => (Encoding::DELTA_BINARY_PACKED, Compression::UNCOMPRESSED),
+    };
+    let column = || ColumnPath::new(vec![field.name.clone()]);
+    properties.set_column_encoding(column(), encoding).set_column_compression(column(), compression)
 }
 
 /// The operating system's own words, such as that the disk is full.

@@ -35,7 +35,7 @@ fn loops(row: &Name) -> Name {
 
 #[routine]
 fn hogs_memory(row: &Name) -> Name {
-    (0..).for_each(|_: u64| _ = black_box(vec![1_u8; 1 << 20].leak()));
+    (0..u64::MAX).for_each(|_| _ = black_box(vec![1_u8; 1 << 20].leak()));
     row.clone()
 }
 
@@ -49,7 +49,7 @@ fn overflows_stack(row: &Name) -> Name {
 
 #[routine]
 fn floods_log(row: &Name, host: &Host) -> Name {
-    (0..).for_each(|_: u64| host.info("again"));
+    (0..u64::MAX).for_each(|_| host.info("again"));
     row.clone()
 }
 

@@ -1,0 +1,50 @@
+"""Generates the purchasing job's files. The same number of rows always gives the same files."""
+
+from pathlib import Path
+
+import duckdb
+
+VENDORS = 2000
+CORRECTIONS = 10_000
+
+
+def draw(of: str, salt: str, choices: int) -> str:
+    """SQL for a number below `choices` that looks random."""
+    return f"(hash({of}, '{salt}') % {choices})::BIGINT"
+
+
+def generate(folder: Path, rows: int) -> None:
+    done = folder / "complete"
+    if done.exists():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    db = duckdb.connect()
+    db.sql(f"""
+        CREATE VIEW items AS SELECT
+            n,
+            (4500000000 + n // 5)::TEXT AS doc,
+            10 + n % 5 * 10 AS item,
+            (1000 + {draw("n // 5", "vendor", VENDORS)})::TEXT AS vendor,
+            'mat-' || {draw("n", "material", 200_000)} AS material,
+            'P' || (100 + {draw("n // 5", "plant", 20)}) AS plant,
+            DATE '2025-01-06' + least(699, 700 * n // {rows})::INT AS doc_date,
+            ({draw("n", "quantity", 500_000)} * 0.001)::DECIMAL(17, 3) AS quantity,
+            ({draw("n", "amount", 10_000_000)} * 0.01)::DECIMAL(17, 2) AS amount,
+            ['CHF', 'EUR', 'GBP', 'USD'][1 + {draw("n // 5", "currency", 4)}] AS currency,
+            ['Basin 24"', 'Dichtung groß', 'Gasket', 'Tap, chrome', 'Valve'][1 + {draw("n", "note", 5)}]
+                || ' lot ' || {draw("n", "lot", 1_000_000)} AS note
+        FROM range({rows + rows // 200}) AS numbers(n)""")
+    first = f"FROM items WHERE n < {rows}"
+    raised = f"amount + if({draw('n', 'changed', 100)} = 0, 1.25, 0) AS amount"
+    second = f"SELECT * EXCLUDE n REPLACE ({raised}) FROM items WHERE {draw('n', 'deleted', 500)} > 0"
+    queries = {
+        "vendors": f"SELECT printf('%010d', 1000 + n) AS vendor, 'C' || n % 40 AS country FROM range({VENDORS}) v(n)",
+        "day1": f"SELECT * EXCLUDE n {first}",
+        "day2": second,
+        "day2_shuffled": f"{second} ORDER BY hash(n, 'order')",
+        "delta": f"SELECT * EXCLUDE n REPLACE (quantity + 1 AS quantity) {first}"
+        f" ORDER BY hash(n, 'corrected') LIMIT {CORRECTIONS}",
+    }
+    for name, query in queries.items():
+        db.sql(query).write_csv(str(folder / f"{name}.csv"))
+    done.touch()

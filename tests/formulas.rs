@@ -1,0 +1,109 @@
+//! SQL in rules, filters and queries.
+
+use crate::harness::{Project, things};
+
+/// Loads one row through a rule, and gives the result or the error.
+fn rule(kind: &str, formula: &str) -> String {
+    let project =
+        things("id = \"integer\", big = \"integer\", price = \"decimal(17,2)\", Day = \"date\", code = \"text\"", "");
+    project.edit("afterimage.toml", "key = [\"id\"]", &format!("key = [\"id\"]\nfields = {{ result = \"{kind}\" }}"));
+    project.append(&format!("rules = {{ result = \"{formula}\" }}\n[fiscal]\nV3 = {{ first_month = 4, named_after = \"start\" }}\nV9 = {{ first_month = 10, named_after = \"end\" }}"));
+    let ran =
+        project.deliver("1.csv", "id,big,price,day,code\n1,9223372036854775807,999999999999999.99,2021-01-01,0042\n");
+    if ran.code == 0 { project.sql("select result from things").concat() } else { ran.err }
+}
+
+#[test]
+fn rules_are_exact_and_round_half_away_from_zero() {
+    assert_eq!(rule("decimal(31,4)", "price * 1.19"), "1189999999999999.9881");
+    assert_eq!(rule("decimal(38,4)", "price * price"), "999999999999999980000000000000.0001");
+    assert_eq!(rule("decimal(17,2)", "case when price > 0 then price else 0 end"), "999999999999999.99");
+    assert_eq!(rule("decimal(9,2)", "-1.005 * id"), "-1.01");
+    assert_eq!(rule("decimal(9,2)", "cast(1.005 as double) * id"), "1.01");
+    assert_eq!(rule("integer", "2.5 * id"), "3");
+    assert_eq!(rule("decimal(17,8)", "coalesce(2.00 / (3 * id), 0) * 1000"), "666.66666667");
+    assert_eq!(rule("decimal(9,4)", "(1.0 / 3) * (id / 3.0)"), "0.1111");
+}
+
+#[test]
+fn what_does_not_fit_is_an_error_at_its_row() {
+    for (kind, formula, message) in [
+        ("integer", "big + id", "the result is too large"),
+        ("integer", "big * 2", "the result is too large"),
+        ("integer", "-(-big - 1)", "the result is too large"),
+        ("decimal(17,2)", "price + 0.01", "does not fit decimal(17,2)"),
+        ("decimal(17,2)", "price / (id - 1)", "division by zero, where id = \"1\""),
+        ("float", "cast(id as double) / 0", "does not fit float"),
+        ("text(3)", "code || ''", "has 4 characters"),
+        ("date", "code", "is not a date"),
+    ] {
+        let error = rule(kind, formula);
+        assert!(error.contains("1.csv:2: result") && error.contains(message), "{formula}: {error}");
+    }
+}
+
+#[test]
+fn the_functions_of_a_warehouse() {
+    assert_eq!(
+        rule("text", "concat_ws(' ', calweek(day), calmonth(DAY), calquarter(Day), calyear(day))"),
+        "202053 202101 20211 2021"
+    );
+    assert_eq!(
+        rule(
+            "text",
+            "concat_ws(' ', fiscper(day), fiscper(day, 'V3'), fiscper(day, 'V9'), fiscper(date '2021-10-01', 'V9'))"
+        ),
+        "2021001 2020010 2021004 2022001"
+    );
+    assert_eq!(rule("text(8)", "alpha_in(code)"), "00000042");
+    assert_eq!(rule("text", "alpha_out(code) || alpha_in(code, 3)"), "42042");
+    assert_eq!(
+        rule("text", "concat_ws(' ', request_id(), request_date(), request_time(), control('UNSET'))"),
+        "1 2027-01-31 22:30:00"
+    );
+    assert_eq!(rule("timestamp", "now()"), "2027-01-31T22:30:00");
+    assert!(rule("text", "alpha_in(code)").contains("needs a length"));
+    assert!(rule("integer", "calmonth(id)").contains("not a number"));
+    assert!(rule("integer", "fiscper(day, 'V4')").contains("no fiscal year variant `V4`"));
+}
+
+#[test]
+fn queries_are_as_exact_as_rules() {
+    let project = things("id = \"integer\", amount = \"decimal(38,0)\"", "");
+    let huge = "9".repeat(38);
+    project.deliver("1.csv", format!("id,amount\n9223372036854775807,{huge}\n1,{huge}\n2,{huge}\n3,{huge}\n")).exits(0);
+    assert_eq!(
+        project.sql("select 0.1 + 0.2 a, 2.00 / 3 b, sum(id) c, sum(id) / 2.0 d from things where id < 4"),
+        ["0.3|0.666666666666666667|6|3.000000000000000000"]
+    );
+    assert_eq!(project.sql("select sum(id) over (order by id) s from things where id in (select id + 1 from things where id < 3) order by 1"), ["2", "5"]);
+    for query in [
+        "select id + 1 from things",
+        "select sum(id) from things",
+        "select sum(amount) from things",
+        "select sum(id) over () from things",
+    ] {
+        assert_eq!(project.query(query).exits(1).out, "");
+    }
+}
+
+#[test]
+fn a_control_value_reaches_the_rows_that_used_it() {
+    let project: Project = things("id = \"integer\"", "");
+    project.append("[cube.total]\nkey = []\nfields = { amount = \"decimal(9,2)\" }\n[transformation.total_in]\nfrom = \"things\"\nto = \"total\"");
+    project
+        .append("rules = { amount = \"id * cast(control('RATE') as decimal(9,2))\" }")
+        .call("control set RATE 1.5")
+        .exits(0);
+    project.deliver("1.csv", "id\n1\n2\n").exits(0);
+    project.call("control set OTHER 1").exits(0);
+    assert!(project.run().requests().is_empty());
+    project.call("control set RATE -2").exits(0);
+    project.run().exits(0);
+    assert_eq!(project.table("total"), ["-6.00"]);
+    assert_eq!(project.call("control get RATE").out, "-2\n");
+    assert_eq!(
+        project.call("--json control list").json()["control"],
+        serde_json::json!({ "OTHER": "1", "RATE": "-2" })
+    );
+}

@@ -1,0 +1,197 @@
+//! A project in a temporary folder, and the binary run in it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const NOW: &str = "2027-01-31T22:30:00Z";
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().into()
+}
+
+pub fn afterimage(root: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_afterimage"));
+    command.arg("-C").arg(root).env_remove("AFTERIMAGE_WAREHOUSE").env("AFTERIMAGE_NOW", NOW);
+    command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
+    command
+}
+
+/// A project with the snapshot source `file` and the store `things`, loaded by `things_in`.
+pub fn things(fields: &str, source_keys: &str) -> Project {
+    Project::new(&format!(
+        r#"
+[source.file]
+files = "inbox/*"
+delivers = "snapshot"
+fields = {{ {fields} }}
+{source_keys}
+
+[store.things]
+like = "file"
+key = ["id"]
+
+[transformation.things_in]
+from = "file"
+to = "things"
+"#
+    ))
+}
+
+pub struct Project(TempDir);
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code().unwrap_or(-1), out: text(output.stdout), err: text(output.stderr) }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "{}\n{}", self.out, self.err);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.err.contains(text) || self.out.contains(text), "no {text:?} in:\n{}\n{}", self.out, self.err);
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+
+    /// Each request as `load status +inserted ~updated -deleted =unchanged`.
+    pub fn requests(&self) -> Vec<String> {
+        let describe = |request: &Value| {
+            let rows = &request["rows"];
+            let (load, status) = (cell(&request["load"]), cell(&request["status"]));
+            format!(
+                "{load} {status} +{} ~{} -{} ={}",
+                rows["inserted"], rows["updated"], rows["deleted"], rows["unchanged"]
+            )
+        };
+        self.json()["requests"].as_array().unwrap().iter().map(describe).collect()
+    }
+}
+
+impl Project {
+    pub fn new(toml: &str) -> Self {
+        let project = Self(TempDir::new().unwrap());
+        project.write("afterimage.toml", toml.trim_start());
+        project
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.0.path().join(file)
+    }
+
+    pub fn write(&self, file: &str, content: impl AsRef<[u8]>) -> &Self {
+        fs::create_dir_all(self.path(file).parent().unwrap()).unwrap();
+        fs::write(self.path(file), content).unwrap();
+        self
+    }
+
+    #[track_caller]
+    pub fn edit(&self, file: &str, from: &str, to: &str) -> &Self {
+        let text = fs::read_to_string(self.path(file)).unwrap();
+        assert!(text.contains(from), "{file} has no {from:?}");
+        self.write(file, text.replace(from, to))
+    }
+
+    pub fn append(&self, toml: &str) -> &Self {
+        self.write("afterimage.toml", fs::read_to_string(self.path("afterimage.toml")).unwrap() + toml + "\n")
+    }
+
+    pub fn conversions(&self, rows: &str) -> &Self {
+        self.write(
+            "customizing/conversions.csv",
+            format!("transformation,phase,seq,field,action,parameter,on_fail,active\n{rows}"),
+        )
+    }
+
+    pub fn lookups(&self, rows: &str) -> &Self {
+        self.write(
+            "customizing/lookups.csv",
+            format!("transformation,phase,seq,table,where,fields,on_miss,active\n{rows}"),
+        )
+    }
+
+    /// Writes routines.csv, and copies in those of the repository's plugins that it names.
+    pub fn routines(&self, rows: &str) -> &Self {
+        static BUILT: LazyLock<Ran> =
+            LazyLock::new(|| afterimage(&repository()).args(["plugin", "build"]).output().unwrap().into());
+        assert_eq!(BUILT.code, 0, "{}", BUILT.err);
+        for name in ["samples", "currency", "check_digits", "misbehaving"]
+            .iter()
+            .filter(|name| rows.contains(&format!("{name}::")))
+        {
+            let file = format!("plugins/{name}.wasm");
+            self.write(&file, fs::read(repository().join(&file)).unwrap());
+        }
+        self.write(
+            "customizing/routines.csv",
+            format!("transformation,phase,seq,routine,parameters,grants,active\n{rows}"),
+        )
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = afterimage(self.0.path());
+        command.args(arguments);
+        command
+    }
+
+    /// The words of `line` are the arguments.
+    pub fn call(&self, line: &str) -> Ran {
+        self.command(&line.split_whitespace().collect::<Vec<_>>()).output().unwrap().into()
+    }
+
+    pub fn run(&self) -> Ran {
+        self.call("--json run")
+    }
+
+    /// Delivers a file, and runs.
+    pub fn deliver(&self, name: &str, content: impl AsRef<[u8]>) -> Ran {
+        self.write(&format!("inbox/{name}"), content).run()
+    }
+
+    pub fn query(&self, sql: &str) -> Ran {
+        self.command(&["sql", sql, "--format", "json"]).output().unwrap().into()
+    }
+
+    /// Each row's values with `|` between them, and NULL as `∅`.
+    #[track_caller]
+    pub fn sql(&self, sql: &str) -> Vec<String> {
+        let row = |row: &Value| row.as_object().unwrap().values().map(cell).collect::<Vec<_>>().join("|");
+        self.query(sql).exits(0).json().as_array().unwrap().iter().map(row).collect()
+    }
+
+    #[track_caller]
+    pub fn table(&self, name: &str) -> Vec<String> {
+        let mut rows = self.sql(&format!("select * from {name}"));
+        rows.sort();
+        rows
+    }
+}
+
+pub fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => "∅".into(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}

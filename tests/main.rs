@@ -1,0 +1,21 @@
+//! End-to-end tests: each drives the `afterimage` binary in a project of its own.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod check;
+mod commands;
+mod commit;
+mod conversions;
+mod deliveries;
+mod examples;
+mod files;
+mod filters;
+mod formulas;
+mod harness;
+mod loads;
+mod lookups;
+mod model;
+mod plugins;
+mod property;
+mod routines;
+mod sandbox;
