@@ -77,18 +77,14 @@ fn syntax_errors_have_their_lines() {
 #[test]
 fn what_is_not_built_is_refused_by_name() {
     for (from, to, name) in [
-        ("\"snapshot\"", "\"window\"", "`delivers = \"window\"`"),
-        ("\"snapshot\"", "\"snapshot\"\nper = [\"id\"]", "`per`"),
-        ("inbox/*", "inbox/{id}.csv", "`{field}`"),
         ("key = [\"id\"]", "key = [\"id\"]\nactivation = \"manual\"", "`activation = \"manual\"`"),
-        ("to = \"things\"", "to = \"things\"\nsum = [\"id\"]", "`sum`"),
-        ("to = \"things\"", "to = \"things\"\n[journal.j]", "`journal`"),
+        ("key = [\"id\"]", "key = [\"id\"]\npartitioning = \"years\"", "`partitioning`"),
+        ("to = \"things\"", "to = \"things\"\n[chain.nightly]", "`chain`"),
         (
             "to = \"things\"",
             "to = \"things\"\n[load.l]\ntransformation = \"things_in\"\non_error = \"stack\"",
             "`on_error = \"stack\"`",
         ),
-        ("from = \"file\"", "from = \"things\"", "into itself"),
     ] {
         things("id = \"integer\"", "")
             .edit("afterimage.toml", from, to)
@@ -107,7 +103,7 @@ fn set_ups_that_would_count_wrongly_are_refused() {
         ("[load.l]\ntransformation = \"sums_in\"\nfilter.where = \"random() > 0.5\"", "decides which rows are loaded"),
         (
             "[load]\na.transformation = \"sums_in\"\nb = { transformation = \"sums_in\", mode = \"full\" }",
-            "would both bring the same rows",
+            "can both bring the same row",
         ),
         ("[transformation.back]\nfrom = \"sums\"\nto = \"things\"", "in a circle"),
     ] {
@@ -150,7 +146,7 @@ fn routines_are_checked_against_their_rows() {
         ("end,1,samples::stamp,stamp=id,", "writes `id` as text, but that is integer"),
         ("filter,1,samples::from_control,field=id control=FROM,", "needs the grant `control:FROM`"),
         ("start,1,samples::stamp,,write:things", "`write:things` is not a grant"),
-        ("start,1,samples::stamp,,read:thing", "there is no store or cube `thing`"),
+        ("start,1,samples::stamp,,read:thing", "there is no table `thing`"),
         ("start,1,samples::percent,,", "cannot run in the phase `start`"),
         ("program,1,samples::renew_stamp,,", "the phase `program` is not supported yet"),
     ] {

@@ -96,6 +96,35 @@ impl Project {
         project
     }
 
+    /// A copy of one of the example projects, with its plugins built.
+    pub fn example(name: &str) -> Self {
+        let (original, project) = (repository().join("configs").join(name), Self(TempDir::new().unwrap()));
+        if original.join("plugins").exists() {
+            Ran::from(afterimage(&original).args(["plugin", "build"]).output().unwrap()).exits(0);
+        }
+        for folder in ["", "customizing", "inbox", "later", "plugins"] {
+            project.copy(&original.join(folder), folder);
+        }
+        assert_eq!(project.call("check").exits(0).err, "");
+        project
+    }
+
+    /// Copies the files of a folder, if it exists.
+    pub fn copy(&self, from: &Path, to: &str) -> &Self {
+        for file in fs::read_dir(from).into_iter().flatten().flatten().filter(|file| file.path().is_file()) {
+            // A plugin that another test is building comes and goes under a name of its own.
+            if let Ok(content) = fs::read(file.path()) {
+                self.write(Path::new(to).join(file.file_name()).to_str().unwrap(), content);
+            }
+        }
+        self
+    }
+
+    pub fn remove(&self, file: &str) -> &Self {
+        fs::remove_file(self.path(file)).unwrap();
+        self
+    }
+
     pub fn path(&self, file: &str) -> PathBuf {
         self.0.path().join(file)
     }
@@ -158,6 +187,17 @@ impl Project {
     /// The words of `line` are the arguments.
     pub fn call(&self, line: &str) -> Ran {
         self.command(&line.split_whitespace().collect::<Vec<_>>()).output().unwrap().into()
+    }
+
+    pub fn call_at(&self, now: &str, line: &str) -> Ran {
+        self.command(&line.split_whitespace().collect::<Vec<_>>()).env("AFTERIMAGE_NOW", now).output().unwrap().into()
+    }
+
+    /// Each table's verdict by `verify`, which must pass.
+    #[track_caller]
+    pub fn verify(&self) -> Vec<String> {
+        let tables = self.call("--json verify").exits(0).json()["tables"].as_array().unwrap().clone();
+        tables.iter().map(|table| format!("{} {}", cell(&table["name"]), cell(&table["status"]))).collect()
     }
 
     pub fn run(&self) -> Ran {

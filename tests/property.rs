@@ -241,14 +241,14 @@ impl Game {
     }
 }
 
-/// `AFTERIMAGE_SEEDS=1000` plays more games.
+/// The even or the odd ones. `AFTERIMAGE_SEEDS=1000` plays more games.
+pub fn seeds(parity: u64) -> impl Iterator<Item = u64> {
+    let games: u64 = std::env::var("AFTERIMAGE_SEEDS").map_or(14, |games| games.parse().unwrap());
+    (0..games).filter(move |seed| seed % 2 == parity).inspect(|seed| println!("seed {seed}"))
+}
+
 fn play(parity: u64) {
-    let games: u64 = std::env::var("AFTERIMAGE_SEEDS").map_or(12, |games| games.parse().unwrap());
-    let play = |seed| {
-        println!("seed {seed}");
-        Game::new(seed).play()
-    };
-    let verdicts: Vec<Verdict> = (0..games).filter(|seed| seed % 2 == parity).flat_map(play).collect();
+    let verdicts: Vec<Verdict> = seeds(parity).flat_map(|seed| Game::new(seed).play()).collect();
     assert!(
         [Verdict::Ok, Verdict::Held, Verdict::Failed].iter().all(|verdict| verdicts.contains(verdict)),
         "the games are too tame"

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-pub use afterimage_sql::{Answer, Engine, Formula, Function, Match, conjuncts};
+pub use afterimage_sql::{Answer, Engine, Formula, Function, Match, Test, View, conjuncts, is_linear, operands};
 use afterimage_sql::{Batches, CallerError};
 use arrow::array::{
     Array, ArrayRef, AsArray, Date32Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray,
@@ -15,7 +15,7 @@ use chrono::{DateTime, NaiveDate, Utc};
 use crate::formats::map_text;
 use crate::model::calendar::{self, FiscalYear};
 use crate::model::parallel::lock;
-use crate::model::{Error, Field, FieldType, Result, Table, alpha, text};
+use crate::model::{Error, Field, FieldType, Result, Table, TableKind, alpha, text};
 use crate::warehouse::{ChangeLog, Warehouse};
 
 /// The functions whose values differ from run to run.
@@ -154,18 +154,40 @@ pub fn row_fault(error: &afterimage_sql::Error) -> Option<String> {
     }
 }
 
-/// Runs a query in which each table is `NAME`, and its change log `changes.NAME`.
-pub fn query(sql: &str, tables: &[Table], warehouse: Warehouse, environment: &Environment) -> Result<Answer> {
+/// Runs a query in which each table and view is `NAME`, and a table's change log `changes.NAME`.
+pub fn query(
+    sql: &str,
+    tables: &[Table],
+    views: &[View],
+    warehouse: Warehouse,
+    environment: &Environment,
+) -> Result<Answer> {
     let tables = tables.iter().map(|table| warehouse.readable(table)).collect::<Result<Vec<_>>>()?;
+    Ok(environment.engine(Vec::new()).query(sql, offer_all(tables, Some(warehouse)), views)?)
+}
+
+/// For each view, whether it could run.
+pub fn check_views(tables: Vec<Table>, views: &[View], environment: &Environment) -> Result<Vec<Result<()>>> {
+    let checked = environment.engine(Vec::new()).check_views(offer_all(tables, None), views)?;
+    Ok(checked.into_iter().map(|result| Ok(result?)).collect())
+}
+
+/// Without a warehouse, the tables can be named but not read.
+fn offer_all(tables: Vec<Table>, warehouse: Option<Warehouse>) -> Vec<afterimage_sql::Table> {
     let (warehouse, mut offered) = (Arc::new(Mutex::new(warehouse)), Vec::new());
+    let closed = || Error::bug("a table is read without a warehouse");
     for table in tables {
         let (rows, changes) = ((table.clone(), Arc::clone(&warehouse)), (table.clone(), Arc::clone(&warehouse)));
-        offered.push(offer(&table.name, table.fields.clone(), move |fields| {
-            let parts = lock(&rows.1).current(&rows.0)?.rows().parts()?;
+        offered.push(offer(&table.name, table.fields_and_stamps(), move |fields| {
+            let parts = lock(&rows.1).as_ref().ok_or_else(closed)?.current(&rows.0)?.rows().parts()?;
             Ok(parts.into_iter().map(move |part| Ok((part.read(&fields)?, part.rows.len() as usize))))
         }));
+        if table.kind == TableKind::Journal {
+            continue;
+        }
         offered.push(offer(&format!("changes.{}", table.name), ChangeLog::fields(&table), move |fields| {
-            let (logs, table) = (lock(&changes.1).change_logs(&changes.0)?, changes.0.clone());
+            let logs = lock(&changes.1).as_ref().ok_or_else(closed)?.change_logs(&changes.0)?;
+            let table = changes.0.clone();
             Ok(logs.into_iter().flat_map(move |log| {
                 let (batches, failure) = log
                     .read(&table, &fields)
@@ -174,7 +196,7 @@ pub fn query(sql: &str, tables: &[Table], warehouse: Warehouse, environment: &En
             }))
         }));
     }
-    Ok(environment.engine(Vec::new()).query(sql, offered)?)
+    offered
 }
 
 /// `read` gives batches of the fields that a query needs, each with its number of rows.

@@ -164,7 +164,7 @@ pub fn conjuncts(sql: &str) -> Result<Vec<String>, Error> {
     Ok(parts)
 }
 
-fn syntax(sql: &str) -> Result<ast::Expr> {
+pub(crate) fn syntax(sql: &str) -> Result<ast::Expr> {
     let mut parser = Parser::new(&GenericDialect).try_with_sql(sql)?;
     let expr = parser.parse_expr()?;
     parser.expect_token(&Token::EOF)?;

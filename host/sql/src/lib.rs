@@ -9,6 +9,7 @@ mod formula;
 mod function;
 mod names;
 mod query;
+mod shape;
 
 use std::error::Error as _;
 
@@ -21,7 +22,8 @@ use datafusion::prelude::SessionConfig;
 
 pub use formula::{Call, Formula, Match, conjuncts};
 pub use function::Function;
-pub use query::{Answer, Batches, Table};
+pub use query::{Answer, Batches, Table, View};
+pub use shape::{Test, is_linear, operands};
 
 /// Why SQL could not be compiled or evaluated.
 #[derive(Debug, thiserror::Error)]

@@ -10,6 +10,7 @@ use datafusion::catalog::{MemorySchemaProvider, Session, TableProvider};
 use datafusion::common::TableReference;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::config::Dialect;
+use datafusion::datasource::ViewTable;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::LogicalPlan::{Aggregate, Distinct, Join, Sort, Window};
@@ -19,6 +20,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::prelude::{SQLOptions, SessionContext};
 use datafusion::sql::parser::Statement;
+use futures::executor::block_on;
 use futures::{StreamExt, stream};
 use tokio::runtime::Runtime;
 
@@ -73,21 +75,46 @@ impl Iterator for Answer {
     }
 }
 
-impl Engine {
-    /// Starts a query. Statements that would change anything are refused.
-    pub fn query(self, sql: &str, tables: Vec<Table>) -> Result<Answer, Error> {
-        let mut statement = self.state.sql_to_statement(sql, &Dialect::Generic).map_err(Error::invalid)?;
-        let named = self.state.resolve_table_references(&statement).map_err(Error::invalid)?;
-        let context = SessionContext::new_with_state(self.state);
-        let fields = tables.iter().filter(|table| named.contains(&table.name)).flat_map(|table| table.schema.fields());
+/// A query under a name.
+#[derive(Debug, Clone)]
+pub struct View {
+    pub name: String,
+    pub sql: String,
+}
+
+/// Plans queries, and the views that they name when they first do.
+struct Planner<'a> {
+    context: SessionContext,
+    views: &'a [View],
+    /// What can be named so far.
+    schemas: Vec<(TableReference, SchemaRef)>,
+    /// The views that are being planned.
+    open: Vec<&'a str>,
+}
+
+impl<'a> Planner<'a> {
+    fn new(engine: Engine, tables: Vec<Table>, views: &'a [View]) -> Result<Self, Error> {
+        let context = SessionContext::new_with_state(engine.state);
+        let schemas = tables.iter().map(|table| (table.name.clone(), Arc::clone(&table.schema))).collect();
+        tables.into_iter().try_for_each(|table| register(&context, table)).map_err(Error::invalid)?;
+        Ok(Self { context, views, schemas, open: Vec::new() })
+    }
+
+    fn plan(&mut self, sql: &str) -> Result<LogicalPlan, Error> {
+        let state = self.context.state();
+        let mut statement = state.sql_to_statement(sql, &Dialect::Generic).map_err(Error::invalid)?;
+        let named = state.resolve_table_references(&statement).map_err(Error::invalid)?;
+        for view in self.views.iter().filter(|view| named.contains(&view.reference())) {
+            self.add_view(view)?;
+        }
+        let fields =
+            self.schemas.iter().filter(|(name, _)| named.contains(name)).flat_map(|(_, schema)| schema.fields());
         if let Statement::Statement(statement) = &mut statement {
             names::respell(statement.as_mut(), &fields.map(|field| field.name().as_str()).collect::<Vec<_>>());
         }
-        let known: Vec<String> = tables.iter().map(|table| table.name.to_string()).collect();
-        tables.into_iter().try_for_each(|table| register(&context, table)).map_err(Error::invalid)?;
-
-        let runtime = Runtime::new().map_err(|error| Error::Caller(error.into()))?;
-        let plan = runtime.block_on(context.state().statement_to_plan(statement)).map_err(|error| {
+        let plan = block_on(state.statement_to_plan(statement)).map_err(|error| {
+            let tables = self.schemas.iter().map(|(name, _)| name.to_string());
+            let known: Vec<String> = tables.chain(self.views.iter().map(|view| view.name.to_lowercase())).collect();
             let mut unknown = named.iter().map(ToString::to_string).filter(|name| !known.contains(name));
             match unknown.find(|name| error.to_string().contains(&format!("{name}' not found"))) {
                 Some(name) => Error::UnknownTable { name, known },
@@ -98,14 +125,54 @@ impl Engine {
         read_only
             .verify_plan(&plan)
             .map_err(|_| Error::Invalid("only queries are allowed: `sql` changes nothing".into()))?;
-        let plan = exact::plan(plan).map_err(Error::invalid)?;
+        Ok(plan)
+    }
+
+    fn add_view(&mut self, view: &'a View) -> Result<(), Error> {
+        if self.schemas.iter().any(|(name, _)| *name == view.reference()) {
+            return Ok(());
+        }
+        if self.open.contains(&view.name.as_str()) {
+            return Err(Error::Invalid(format!("the view `{}` reads itself", view.name)));
+        }
+        self.open.push(&view.name);
+        let plan = self.plan(&view.sql);
+        self.open.pop();
+        let table = ViewTable::new(plan?, None);
+        self.schemas.push((view.reference(), table.schema()));
+        self.context.register_table(view.reference(), Arc::new(table)).map(drop).map_err(Error::invalid)
+    }
+}
+
+impl View {
+    fn reference(&self) -> TableReference {
+        TableReference::bare(self.name.to_lowercase())
+    }
+}
+
+impl Engine {
+    /// Starts a query. Statements that would change anything are refused.
+    pub fn query(self, sql: &str, tables: Vec<Table>, views: &[View]) -> Result<Answer, Error> {
+        let mut planner = Planner::new(self, tables, views)?;
+        let (plan, context) = (exact::plan(planner.plan(sql)?).map_err(Error::invalid)?, planner.context);
         // Rows that are only picked come in the order in which they are stored, and that needs one thread.
         let reorders =
             |node: &LogicalPlan| Ok(matches!(node, Aggregate(_) | Join(_) | Sort(_) | Window(_) | Distinct(_)));
         let is_parallel = plan.exists(reorders).map_err(Error::invalid)?;
         context.state_ref().write().config_mut().options_mut().optimizer.enable_round_robin_repartition = is_parallel;
+        let runtime = Runtime::new().map_err(|error| Error::Caller(error.into()))?;
         let stream = runtime.block_on(async { context.execute_logical_plan(plan).await?.execute_stream().await });
         Ok(Answer { stream: stream.map_err(Error::failed)?, runtime })
+    }
+
+    /// For each view, whether it could run. No table is read.
+    pub fn check_views(self, tables: Vec<Table>, views: &[View]) -> Result<Vec<Result<(), Error>>, Error> {
+        let mut planner = Planner::new(self, tables, views)?;
+        let check = |view: &View| {
+            let plan = exact::plan(planner.plan(&view.sql)?);
+            plan.and_then(|plan| planner.context.state().optimize(&plan)).map(drop).map_err(Error::invalid)
+        };
+        Ok(views.iter().map(check).collect())
     }
 }
 

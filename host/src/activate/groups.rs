@@ -1,4 +1,4 @@
-//! Counts and sums by key.
+//! What a request brings for each key of a table with aggregates.
 
 use arrow::array::{ArrayRef, AsArray, UInt32Array};
 use arrow::compute::{cast, take_arrays};
@@ -6,10 +6,19 @@ use arrow::datatypes::{DataType, Decimal128Type};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
+use super::ranked::{Ranked, Ranking, keep_best};
 use crate::model::fingerprint::Key;
-use crate::model::{Error, Result};
+use crate::model::{Error, Mode, Packet, Result, Table};
 
-/// Groups are numbered in the order in which their keys first come.
+/// The fields that a load writes, by what it does to them.
+pub struct Written {
+    pub summed: Vec<usize>,
+    pub extremes: Vec<Ranking>,
+    pub overwritten: Vec<Ranking>,
+}
+
+/// Groups are numbered in the order in which their keys first come. Lists of lists go by field of [`Written`],
+/// and then by group.
 #[derive(Default)]
 pub struct Groups {
     numbers: HashTable<u32>,
@@ -18,33 +27,91 @@ pub struct Groups {
     pub key_columns: Vec<(Vec<ArrayRef>, usize)>,
     /// Contributions brought, less those taken back.
     pub counts: Vec<i64>,
-    /// For each measure, the sum of each group in units of its last decimal.
+    /// In units of the last decimal.
     pub sums: Vec<Vec<i128>>,
+    pub best_brought: Vec<Vec<Ranked>>,
+    pub best_taken_back: Vec<Vec<Ranked>>,
+    /// `None` if no row has brought a value.
+    pub last: Vec<Vec<Option<Ranked>>>,
+    /// Whether the key has been deleted. All else then tells of the rows after that.
+    pub deleted: Vec<bool>,
+    /// A rule or routine has made some row a deletion.
+    pub has_set_deletions: bool,
 }
 
 impl Groups {
-    /// Adds rows, each with a sign of 1 or -1. NULL counts as 0.
-    pub fn add(&mut self, keys: &[Key], key_columns: &[ArrayRef], signs: &[i64], measures: &[ArrayRef]) -> Result<()> {
-        let groups = self.number(keys, key_columns, measures.len())?;
-        groups.iter().zip(signs).for_each(|(&group, sign)| self.counts[group as usize] += sign);
-        for (sums, column) in self.sums.iter_mut().zip(measures) {
-            let column = in_units(column)?;
+    /// A sum takes NULL as 0.
+    pub fn add(&mut self, table: &Table, written: &Written, packet: &Packet) -> Result<()> {
+        let keys = table.keys(&packet.columns, packet.rows.len());
+        let groups = self.number(&keys, &table.key_columns(&packet.columns), written)?;
+        let sign = |mode: Mode| if mode.takes_back() != packet.withdrawn { -1 } else { 1 };
+        let mut signs: Vec<i64> = packet.rows.iter().map(|row| sign(row.mode)).collect();
+        if packet.rows.iter().any(|row| row.mode.removes()) {
+            self.has_set_deletions |= packet.rows.iter().any(|row| row.mode.removes() && !row.delivered.removes());
+            let mut deleted = hashbrown::HashSet::new();
+            for ((row, &group), sign) in packet.rows.iter().zip(&groups).zip(&mut signs).rev() {
+                if row.mode == Mode::Delete && deleted.insert(group) {
+                    self.delete(group as usize);
+                }
+                *sign *= i64::from(!deleted.contains(&group));
+            }
+        }
+
+        groups.iter().zip(&signs).for_each(|(&group, sign)| self.counts[group as usize] += sign);
+        for (sums, &field) in self.sums.iter_mut().zip(&written.summed) {
+            let column = in_units(&packet.columns[field])?;
             let values = column.as_primitive::<Decimal128Type>().iter().map(Option::unwrap_or_default);
-            add_up(sums, &groups, values.zip(signs).map(|(value, &sign)| if sign < 0 { -value } else { value }))?;
+            add_up(sums, &groups, values.zip(&signs).map(|(value, &sign)| value * i128::from(sign)))?;
+        }
+        for (at, ranking) in written.extremes.iter().enumerate() {
+            ranking.each(&packet.columns[ranking.field], |row, value| match signs[row] {
+                1 => keep_best(&mut self.best_brought[at][groups[row] as usize], value),
+                -1 => keep_best(&mut self.best_taken_back[at][groups[row] as usize], value),
+                _ => {}
+            })?;
+        }
+        for (last, ranking) in self.last.iter_mut().zip(&written.overwritten) {
+            ranking.each(&packet.columns[ranking.field], |row, value| {
+                if signs[row] == 1 {
+                    last[groups[row] as usize] = Some(value.map(Box::from));
+                }
+            })?;
         }
         Ok(())
     }
 
-    pub fn merge(&mut self, other: Self) -> Result<()> {
+    /// Adds what the rows after these bring.
+    pub fn merge(&mut self, other: Self, written: &Written) -> Result<()> {
         let (mut groups, mut keys) = (Vec::with_capacity(other.keys.len()), other.keys.as_slice());
         for (columns, rows) in &other.key_columns {
-            groups.extend(self.number(keys.split_off(..*rows).unwrap_or_default(), columns, other.sums.len())?);
+            groups.extend(self.number(keys.split_off(..*rows).unwrap_or_default(), columns, written)?);
         }
-        groups.iter().zip(other.counts).for_each(|(&group, count)| self.counts[group as usize] += count);
+        self.has_set_deletions |= other.has_set_deletions;
+        let each = || groups.iter().map(|&group| group as usize);
+        each().zip(other.deleted).filter(|(_, deleted)| *deleted).for_each(|(group, _)| self.delete(group));
+        each().zip(other.counts).for_each(|(group, count)| self.counts[group] += count);
+        let best = self.best_brought.iter_mut().chain(&mut self.best_taken_back);
+        for (best, more) in best.zip(other.best_brought.iter().chain(&other.best_taken_back)) {
+            each().zip(more).for_each(|(group, value)| keep_best(&mut best[group], value.as_deref()));
+        }
+        for (last, more) in self.last.iter_mut().zip(other.last) {
+            each().zip(more).filter(|(_, value)| value.is_some()).for_each(|(group, value)| last[group] = value);
+        }
         self.sums.iter_mut().zip(other.sums).try_for_each(|(sums, more)| add_up(sums, &groups, more.into_iter()))
     }
 
-    fn number(&mut self, keys: &[Key], key_columns: &[ArrayRef], measures: usize) -> Result<Vec<u32>> {
+    fn delete(&mut self, group: usize) {
+        (self.deleted[group], self.counts[group]) = (true, 0);
+        self.sums.iter_mut().for_each(|sums| sums[group] = 0);
+        self.best_brought.iter_mut().chain(&mut self.best_taken_back).for_each(|best| best[group] = None);
+        self.last.iter_mut().for_each(|last| last[group] = None);
+    }
+
+    fn number(&mut self, keys: &[Key], key_columns: &[ArrayRef], written: &Written) -> Result<Vec<u32>> {
+        fn grow<T: Clone + Default>(lists: &mut Vec<Vec<T>>, fields: usize, groups: usize) {
+            lists.resize(fields, Vec::new());
+            lists.iter_mut().for_each(|list| list.resize(groups, T::default()));
+        }
         let (known, mut first_rows) = (&mut self.keys, Vec::new());
         let number = |(row, &key): (u32, &Key)| match self.numbers.entry(
             key as u64,
@@ -64,9 +131,13 @@ impl Groups {
             let rows = first_rows.len();
             self.key_columns.push((take_arrays(key_columns, &UInt32Array::from(first_rows), None)?, rows));
         }
-        self.counts.resize(self.keys.len(), 0);
-        self.sums.resize(measures, Vec::new());
-        self.sums.iter_mut().for_each(|sums| sums.resize(self.keys.len(), 0));
+        let count = self.keys.len();
+        self.counts.resize(count, 0);
+        self.deleted.resize(count, false);
+        grow(&mut self.sums, written.summed.len(), count);
+        grow(&mut self.best_brought, written.extremes.len(), count);
+        grow(&mut self.best_taken_back, written.extremes.len(), count);
+        grow(&mut self.last, written.overwritten.len(), count);
         Ok(groups)
     }
 }

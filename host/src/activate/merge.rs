@@ -3,7 +3,8 @@
 use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::compute::interleave;
 
-use super::Task;
+use super::shares::Shares;
+use super::{Feed, Task};
 use crate::model::{Result, parallel};
 use crate::warehouse::{Address, Chunk, FileWriter, Holds, Part, Rows};
 
@@ -18,6 +19,7 @@ pub struct Rewrite {
 
 pub struct Merge<'a> {
     pub task: &'a Task<'a>,
+    pub shares: &'a Shares<'a>,
     /// Who holds the rows of each stored file after the request.
     pub holds: &'a [Holds],
     pub waiting: &'a [Vec<ArrayRef>],
@@ -59,12 +61,15 @@ impl Merge<'_> {
         let table = &self.task.version.table;
         let holds = &self.holds[rewrites[0].address.file as usize];
         let mut columns = part.read(&table.fields)?;
-        for field in table.data() {
+        let shares = self.shares.read(part, holds, &columns)?;
+        // From a table, no value may outlive the rule that made it.
+        let is_derived = self.task.holder.feed == Feed::Changes;
+        for field in table.data().filter(|&field| table.aggregates[field].is_none()) {
             let writers = self.task.holders.iter().filter(|holder| holder.writes[field]);
             let writers: Vec<_> = writers.filter_map(|holder| holds.get(&holder.load)).collect();
             let pick = |(at, rewrite): (usize, &Rewrite)| match rewrite.incoming {
                 Some((batch, row)) if self.task.holder.writes[field] => (WAITING + batch, row),
-                _ if !rewrite.afresh && !self.task.derived => (STORED, at),
+                _ if !rewrite.afresh && !is_derived => (STORED, at),
                 _ if writers.iter().any(|rows| rows.contains(rewrite.address.row)) => (STORED, at),
                 _ => (NULL, 0),
             };
@@ -73,6 +78,9 @@ impl Merge<'_> {
             let sources: Vec<&dyn Array> = sources.map(AsRef::as_ref).collect();
             columns[field] = interleave(&sources, &rewrites.iter().enumerate().map(pick).collect::<Vec<_>>())?;
         }
-        Ok(Rows::of(table, columns, rewrites.len()))
+        self.shares.total(&shares, &mut columns, rewrites.len())?;
+        let mut rows = Rows::of(table, columns, rewrites.len());
+        rows.columns.extend(self.shares.hidden_columns(shares)?);
+        Ok(rows)
     }
 }

@@ -1,21 +1,27 @@
 //! Activation: works out what a request's packets change in a table, and writes the new rows.
 
+mod append;
 mod groups;
 mod guard;
 mod merge;
 mod overwrite;
+mod ranked;
+mod scope;
+mod shares;
 mod sum;
 
 use arrow::array::Array;
 use roaring::RoaringBitmap;
 
+pub use append::Append;
 pub use guard::Withdrawal;
 pub use overwrite::Overwrite;
+pub use scope::{Scope, Slices, Slicing};
 pub use sum::Sum;
 
 use crate::model::fingerprint::Key;
-use crate::model::{Counts, Fault, Mode, Packet, RECORDMODE, Result, Table, TableKind};
-use crate::warehouse::{TableChange, Version};
+use crate::model::{Aggregate, Counts, Fault, Mode, Packet, RECORDMODE, Result, Table, TableKind};
+use crate::warehouse::{Address, TableChange, Version};
 
 /// A load into a table, as far as activation is concerned.
 #[derive(Debug, Clone)]
@@ -23,7 +29,11 @@ pub struct Holder {
     pub load: String,
     /// For each field of the table, whether the load writes it. Key fields are false.
     pub writes: Vec<bool>,
+    /// It counts contributions, for sums, minima or maxima.
+    pub aggregates: bool,
     pub feed: Feed,
+    /// A hash of all that its results depend on, beside what it reads.
+    pub definition: String,
 }
 
 /// What a load's rows are.
@@ -33,6 +43,7 @@ pub enum Feed {
         filtered: bool,
     },
     AfterImages,
+    BeforeAfterImages,
     /// The changes of a table.
     Changes,
     /// All rows of a file or table, by a full load.
@@ -45,12 +56,22 @@ impl Holder {
         let writes_none = |holder: &Self| !holder.writes.contains(&true);
         writes_none(self) || writes_none(other) || self.writes.iter().zip(&other.writes).any(|(a, b)| *a && *b)
     }
+
+    /// Whether it loses a row that leaves another load of the same fields.
+    fn goes_along(&self) -> bool {
+        !self.aggregates && matches!(self.feed, Feed::AfterImages | Feed::BeforeAfterImages | Feed::Full)
+    }
+
+    /// Whether another load can end its holds. A sum that follows a table must keep what it will take back.
+    fn gives_way(&self) -> bool {
+        !(self.aggregates && self.feed == Feed::Changes)
+    }
 }
 
 /// What the packets of one request amount to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Input {
-    /// All that the load brings: what it holds beyond these rows has left it.
+    /// All that the load brings in its scope: what it holds there beyond these rows has left it.
     Everything,
     /// All rows of a source, for a full load. They replace its sums, and withdraw nothing else.
     Repetition { in_order: bool },
@@ -60,6 +81,13 @@ pub enum Input {
     Difference,
 }
 
+impl Input {
+    /// Whether a key may come again, and its later row then counts.
+    fn is_in_order(self) -> bool {
+        matches!(self, Self::Images | Self::Repetition { in_order: true })
+    }
+}
+
 /// One request's activation.
 pub struct Task<'a> {
     pub version: &'a Version,
@@ -67,9 +95,36 @@ pub struct Task<'a> {
     /// Every load into the table, this one included.
     pub holders: &'a [Holder],
     pub input: Input,
-    /// The rows come from a table, so no value may outlive the rule that made it.
-    pub derived: bool,
+    /// Its definition has changed since its last request, so the guard counts the images that it drops.
+    pub is_redefined: bool,
     pub threads: usize,
+}
+
+impl<'a> Task<'a> {
+    fn others(&self) -> impl Iterator<Item = &'a Holder> + use<'a> {
+        let me = self.holder;
+        self.holders.iter().filter(move |other| other.load != me.load)
+    }
+}
+
+/// What is known only once all rows have been read.
+pub struct Closing {
+    /// The rows of each stored file that count as deleted before the request.
+    pub cleared: Vec<RoaringBitmap>,
+    /// `None` if the request speaks for the whole table.
+    pub scope: Option<Scope>,
+    /// Every before image has come with an after image, so one that is its key's last row has moved to another.
+    pub is_paired: bool,
+}
+
+impl Closing {
+    fn clears(&self) -> bool {
+        self.cleared.iter().any(|rows| !rows.is_empty())
+    }
+
+    fn speaks_for(&self, address: Address) -> bool {
+        self.scope.as_ref().is_none_or(|scope| scope.slice(address).is_some())
+    }
 }
 
 /// The stages of an activation. Packets have one column for each field of the table.
@@ -85,8 +140,7 @@ pub trait Activation: Sync {
     }
     /// Called for each piece in the order of the input.
     fn take(&self, state: &mut Self::State, piece: Self::Piece) -> Result<()>;
-    /// `cleared` has the rows of each stored file that count as deleted before the request.
-    fn finish(&self, state: Self::State, cleared: &[RoaringBitmap]) -> Result<Outcome>;
+    fn finish(&self, state: Self::State, closing: &Closing) -> Result<Outcome>;
 }
 
 pub enum Outcome {
@@ -97,24 +151,37 @@ pub enum Outcome {
     },
     /// Two rows claim this key, where only one may.
     Repeated(Key),
+    /// A minimum or maximum has been taken back, and only all the rows of the source tell the next one.
+    NeedsAllRows,
 }
 
-/// The rows of a packet that `table` cannot take.
-pub fn faults(table: &Table, packet: &Packet) -> Vec<Fault> {
-    let rows = 0..packet.rows.len();
-    match table.kind {
-        TableKind::Cube => {
-            let refused = |row| Fault::of_value(row, "D", "a cube cannot delete by key").in_field(RECORDMODE);
-            rows.filter(|&row| packet.rows[row].mode == Mode::Delete).map(refused).collect()
+/// The rows of a packet that `table` cannot take from a load.
+pub fn faults(table: &Table, holder: &Holder, is_self_load: bool, packet: &Packet) -> Vec<Fault> {
+    let has_extremes = || {
+        [Aggregate::Min, Aggregate::Max].into_iter().flat_map(|way| table.aggregated(way)).any(|at| holder.writes[at])
+    };
+    let refusal = |mode| match mode {
+        Mode::Delete if table.kind == TableKind::Cube => Some("a cube cannot delete by key"),
+        Mode::Delete if holder.feed == Feed::Changes => {
+            Some("a sum that follows a table cannot delete by key; filter the row out")
         }
-        TableKind::Store => {
-            let key = table.key_columns(&packet.columns);
-            if key.iter().any(|column| column.null_count() == 0) {
-                return Vec::new();
-            }
-            let names = table.key_fields().into_iter().map(|field| field.name).collect::<Vec<_>>().join(", ");
-            let empty = rows.filter(|&row| key.iter().all(|column| column.is_null(row)));
-            empty.map(|row| Fault::new(row, "the key is empty").in_field(&names)).collect()
+        Mode::Delete => None,
+        _ if is_self_load => {
+            Some("a load from a store into itself would count this row twice; filter it out, or set D")
         }
+        Mode::Before | Mode::Reverse if has_extremes() => Some("a minimum or maximum cannot be taken back"),
+        _ => None,
+    };
+    let refused = |(at, row): (usize, &crate::model::Row)| {
+        Some(Fault::of_value(at, row.mode.letter(), refusal(row.mode)?).in_field(RECORDMODE))
+    };
+    let mut faults: Vec<Fault> =
+        if holder.aggregates { packet.rows.iter().enumerate().filter_map(refused).collect() } else { Vec::new() };
+    let key = table.key_columns(&packet.columns);
+    if table.kind != TableKind::Cube && !key.is_empty() && key.iter().all(|column| column.null_count() > 0) {
+        let names = table.key_fields().into_iter().map(|field| field.name).collect::<Vec<_>>().join(", ");
+        let empty = (0..packet.rows.len()).filter(|&row| key.iter().all(|column| column.is_null(row)));
+        faults.extend(empty.map(|row| Fault::new(row, "the key is empty").in_field(&names)));
     }
+    faults
 }

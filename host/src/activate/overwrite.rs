@@ -10,8 +10,10 @@ use arrow::compute::take_arrays;
 use fixedbitset::FixedBitSet;
 use roaring::RoaringBitmap;
 
+use super::guard::Fall;
 use super::merge::{Merge, Rewrite};
-use super::{Activation, Feed, Holder, Input, Outcome, Task, Withdrawal};
+use super::shares::Shares;
+use super::{Activation, Closing, Feed, Holder, Input, Outcome, Task, Withdrawal};
 use crate::model::fingerprint::Key;
 use crate::model::{Counts, Mode, Packet, Result};
 use crate::warehouse::{Address, Chunk, Encoder, FileWriter, Holds, Rows, StoredFile, TableChange, Target};
@@ -20,6 +22,7 @@ pub struct Overwrite<'a> {
     task: Task<'a>,
     /// For each stored file, whether the load writes every field that has values in it.
     covers: Vec<bool>,
+    shares: Shares<'a>,
     encoder: Arc<Encoder>,
 }
 
@@ -35,6 +38,16 @@ enum Event {
     Delete {
         guarded: bool,
     },
+    /// An image shows that the row has left the load. A before image does so only if it has an after image.
+    Drop {
+        if_paired: bool,
+    },
+}
+
+impl Event {
+    fn counts(self, closing: &Closing) -> bool {
+        closing.is_paired || !matches!(self, Self::Drop { if_paired: true })
+    }
 }
 
 #[derive(Default)]
@@ -42,8 +55,8 @@ pub struct Piece {
     chunk: Chunk,
     events: Vec<(Address, Event)>,
     waiting: Vec<Vec<ArrayRef>>,
-    /// Deletions of keys that are not stored, each with the number of rows written before it.
-    absent: Vec<(Key, u32)>,
+    /// Withdrawals of keys that are not stored, each with the number of rows written before it.
+    absent: Vec<(Key, u32, Event)>,
 }
 
 pub struct State {
@@ -53,7 +66,9 @@ pub struct State {
     /// All events but a row's first, if that is `Same`.
     events: Vec<(Address, Event)>,
     waiting: Vec<Vec<ArrayRef>>,
-    absent: Vec<(Key, u32)>,
+    absent: Vec<(Key, u32, Event)>,
+    /// From the first `Drop` on, all events are kept.
+    has_drops: bool,
     repeated: Option<Address>,
 }
 
@@ -64,6 +79,7 @@ struct Effect {
     brought: RoaringBitmap,
     left: RoaringBitmap,
     deleted: RoaringBitmap,
+    dropped: RoaringBitmap,
     /// The withdrawals that the guard counts.
     guarded: RoaringBitmap,
     /// Stored rows, each with its position in the new file.
@@ -76,31 +92,28 @@ impl<'a> Overwrite<'a> {
         let writes =
             |name: &String| table.position(name).is_some_and(|at| task.holder.writes[at] || table.key.contains(&at));
         let covers = task.version.files.iter().map(|file| file.data.facts.filled.iter().all(writes)).collect();
-        let (writer, seen) =
-            (FileWriter::create(target, &table.fields)?, vec![FixedBitSet::new(); task.version.files.len()]);
-        let activation = Self { task, covers, encoder: writer.encoder() };
-        Ok((
-            activation,
-            State { writer, seen, events: Vec::new(), waiting: Vec::new(), absent: Vec::new(), repeated: None },
-        ))
+        let (shares, seen) = (Shares::new(&task)?, vec![FixedBitSet::new(); task.version.files.len()]);
+        let writer = FileWriter::create(target, &shares.file_fields())?;
+        let activation = Self { task, covers, shares, encoder: writer.encoder() };
+        let (events, waiting, absent) = Default::default();
+        Ok((activation, State { writer, seen, events, waiting, absent, has_drops: false, repeated: None }))
     }
 
     fn last_wins(&self) -> bool {
-        matches!(self.task.input, Input::Images | Input::Repetition { in_order: true })
+        self.task.input.is_in_order()
     }
 
     /// The other loads that write the same fields.
     fn sharers(&self) -> impl Iterator<Item = &Holder> {
-        let me = self.task.holder;
-        self.task.holders.iter().filter(move |other| other.load != me.load && other.shares_fields(me))
+        self.task.others().filter(|other| other.shares_fields(self.task.holder))
     }
 
-    /// The rows of a file that the request speaks for.
+    /// The rows of a file that the request speaks for, unless it has slices.
     fn scope(&self, file: &StoredFile) -> RoaringBitmap {
         let only_snapshot = self.task.holder.feed == Feed::Snapshots { filtered: false }
             && !self.sharers().any(|other| matches!(other.feed, Feed::Snapshots { .. }));
         let adopted = self.sharers().filter(|other| match self.task.input {
-            Input::Everything => only_snapshot && other.feed == Feed::AfterImages,
+            Input::Everything => only_snapshot && other.goes_along() && other.feed != Feed::Full,
             _ => true,
         });
         let holds = adopted.chain([self.task.holder]).filter_map(|holder| file.holds.get(&holder.load));
@@ -110,17 +123,19 @@ impl<'a> Overwrite<'a> {
     /// Who holds the rows of a file afterwards, before any of them moves to the new file.
     fn holds_after(&self, file: &StoredFile, effect: &Effect, cleared: &RoaringBitmap) -> Holds {
         let mut holds = file.holds.clone();
-        holds.values_mut().for_each(|rows| *rows -= cleared);
-        for other in self.sharers() {
-            if let Some(rows) = holds.get_mut(&other.load) {
-                *rows -= &effect.deleted;
-                if matches!(other.feed, Feed::AfterImages | Feed::Full) {
-                    *rows -= &effect.left;
-                }
-            }
+        let me = self.task.holder;
+        for holder in self.task.holders.iter().filter(|holder| holder.gives_way()) {
+            let Some(rows) = holds.get_mut(&holder.load) else { continue };
+            let is_sharer = holder.shares_fields(me);
+            let endings = [
+                (true, cleared),
+                (is_sharer, &effect.deleted),
+                (holder.load == me.load || (is_sharer && holder.goes_along()), &effect.left),
+                (holder.definition == me.definition, &effect.dropped),
+            ];
+            endings.into_iter().filter(|(applies, _)| *applies).for_each(|(_, ended)| *rows -= ended);
         }
-        let mine = holds.entry(self.task.holder.load.clone()).or_default();
-        *mine = (&*mine - &effect.deleted - &effect.left) | &effect.brought;
+        *holds.entry(me.load.clone()).or_default() |= &effect.brought;
         holds
     }
 
@@ -128,6 +143,7 @@ impl<'a> Overwrite<'a> {
     fn fold(
         &self,
         state: &mut State,
+        closing: &Closing,
         rewrites: &mut Vec<Rewrite>,
         outdated: &mut RoaringBitmap,
     ) -> Result<Vec<Effect>, Address> {
@@ -135,12 +151,16 @@ impl<'a> Overwrite<'a> {
         let mut effects: Vec<Effect> =
             state.seen.iter().map(|rows| Effect { brought: seen(rows), ..Effect::default() }).collect();
         if self.task.input == Input::Everything {
-            for (effect, file) in effects.iter_mut().zip(&self.task.version.files) {
+            for (at, (effect, file)) in effects.iter_mut().zip(&self.task.version.files).enumerate() {
                 effect.left = self.scope(file) - &effect.brought;
+                if let Some(scope) = &closing.scope {
+                    effect.left &= scope.rows[at].iter().map(|&(row, _)| row).collect::<RoaringBitmap>();
+                }
                 effect.guarded = effect.left.clone();
             }
         }
-        state.events.sort_by_key(|(address, _)| *address);
+        state.events.retain(|(_, event)| event.counts(closing));
+        state.events.sort_by_key(|(address, event)| (*address, !matches!(event, Event::Leave)));
         for events in state.events.chunk_by(|a, b| a.0 == b.0) {
             let (address, last) = events[events.len() - 1];
             let (effect, row) = (&mut effects[address.file as usize], address.row);
@@ -172,9 +192,14 @@ impl<'a> Overwrite<'a> {
                     });
                 }
                 Event::Leave => _ = effect.left.insert(row),
+                Event::Drop { if_paired } => {
+                    effect.dropped.insert(row);
+                    let is_held = self.task.version.file(address).is_held(&self.task.holder.load, row);
+                    effect.guarded.extend((self.task.is_redefined && is_held && !if_paired).then_some(row));
+                }
                 Event::Delete { guarded } => _ = guarded && effect.guarded.insert(row),
             }
-            if matches!(last, Event::Leave | Event::Delete { .. }) {
+            if matches!(last, Event::Leave | Event::Delete { .. } | Event::Drop { .. }) {
                 effect.brought.remove(row);
             }
         }
@@ -193,21 +218,26 @@ impl Activation for Overwrite<'_> {
         let (mut written, mut waiting) = (Vec::new(), Vec::new());
         for (at, (row, found)) in packet.rows.iter().zip(self.task.version.probe(&keys)?).enumerate() {
             let position = (piece.chunk.len() + written.len()) as u32;
-            if row.mode == Mode::Before || (packet.withdrawn && row.mode.removes()) {
-                continue;
-            }
+            let withdrawal = match row.mode {
+                Mode::Before if self.task.holder.feed == Feed::BeforeAfterImages && row.delivered == Mode::Before => {
+                    Some(Event::Drop { if_paired: true })
+                }
+                Mode::Before => continue,
+                Mode::Reverse | Mode::Delete if packet.withdrawn => continue,
+                Mode::Reverse | Mode::Delete => Some(Event::Delete { guarded: !row.delivered.removes() }),
+                Mode::Left => Some(Event::Drop { if_paired: false }),
+                Mode::After | Mode::New | Mode::Additive => packet.withdrawn.then_some(Event::Leave),
+            };
             let Some(found) = found else {
-                match (packet.withdrawn, row.mode.removes()) {
-                    (true, _) => {}
-                    (false, true) => piece.absent.push((keys[at], position)),
-                    (false, false) => written.push(at as u32),
+                match withdrawal {
+                    Some(Event::Leave) => {}
+                    Some(event) => piece.absent.push((keys[at], position, event)),
+                    None => written.push(at as u32),
                 }
                 continue;
             };
-            let event = if packet.withdrawn {
-                Event::Leave
-            } else if row.mode.removes() {
-                Event::Delete { guarded: !row.delivered.removes() }
+            let event = if let Some(event) = withdrawal {
+                event
             } else if found.content == contents[at] {
                 Event::Same
             } else if self.covers[found.address.file as usize] {
@@ -225,7 +255,9 @@ impl Activation for Overwrite<'_> {
         if written.is_empty() {
             return Ok(());
         }
-        self.encoder.push(&mut piece.chunk, Rows { columns: packet.columns, keys, contents }.only(written)?)
+        let mut rows = Rows { columns: packet.columns, keys, contents }.only(written)?;
+        rows.columns.extend(self.shares.hidden_columns(self.shares.none(rows.keys.len()))?);
+        self.encoder.push(&mut piece.chunk, rows)
     }
 
     fn seal(&self, piece: &mut Piece) -> Result<()> {
@@ -236,6 +268,11 @@ impl Activation for Overwrite<'_> {
         let (first_row, first_batch) = (state.writer.append(piece.chunk)?, state.waiting.len() as u32);
         let is_difference = self.task.input == Input::Difference;
         for (address, event) in piece.events {
+            if let Event::Drop { .. } = event {
+                state.has_drops = true;
+                state.events.push((address, event));
+                continue;
+            }
             let seen = &mut state.seen[address.file as usize];
             if seen.is_empty() {
                 seen.grow(self.task.version.file(address).data.facts.rows as usize);
@@ -245,42 +282,48 @@ impl Activation for Overwrite<'_> {
                 state.repeated.get_or_insert(address);
             }
             match event {
-                Event::Same if !again && !is_difference => {}
+                Event::Same if !again && !is_difference && !state.has_drops => {}
                 Event::Written(position) => state.events.push((address, Event::Written(first_row + position))),
                 Event::Waiting(batch, row) => state.events.push((address, Event::Waiting(first_batch + batch, row))),
                 other => state.events.push((address, other)),
             }
         }
         state.waiting.extend(piece.waiting);
-        state.absent.extend(piece.absent.into_iter().map(|(key, written)| (key, first_row + written)));
+        state.absent.extend(piece.absent.into_iter().map(|(key, written, event)| (key, first_row + written, event)));
         Ok(())
     }
 
-    fn finish(&self, mut state: State, cleared: &[RoaringBitmap]) -> Result<Outcome> {
-        let (version, me) = (self.task.version, &self.task.holder.load);
+    fn finish(&self, mut state: State, closing: &Closing) -> Result<Outcome> {
+        let (version, me, cleared) = (self.task.version, &self.task.holder.load, &closing.cleared);
         let (mut rewrites, mut outdated) = (Vec::new(), RoaringBitmap::new());
-        let mut effects = match state.repeated.map_or_else(|| self.fold(&mut state, &mut rewrites, &mut outdated), Err)
-        {
-            Ok(effects) => effects,
-            Err(address) => return Ok(Outcome::Repeated(version.file(address).data.entry(address.row)?.0)),
-        };
+        let mut effects =
+            match state.repeated.map_or_else(|| self.fold(&mut state, closing, &mut rewrites, &mut outdated), Err) {
+                Ok(effects) => effects,
+                Err(address) => return Ok(Outcome::Repeated(version.file(address).data.entry(address.row)?.0)),
+            };
 
         let (mut counts, mut withdrawal, mut holds) = (Counts::default(), Withdrawal::default(), Vec::new());
+        withdrawal.slices.resize(closing.scope.as_ref().map_or(0, |scope| scope.slices.len()), Fall::default());
         rewrites.iter_mut().for_each(|row| row.afresh |= cleared[row.address.file as usize].contains(row.address.row));
         for (((position, file), effect), cleared) in (0..).zip(&version.files).zip(&mut effects).zip(cleared) {
             let after = self.holds_after(file, effect, cleared);
-            let withdrawn = (&effect.left | &effect.deleted | cleared) - &effect.brought;
+            let withdrawn = (&effect.left | &effect.deleted | &effect.dropped | cleared) - &effect.brought;
             effect.guarded |= cleared - &effect.brought;
             let still_held = after.values().fold(RoaringBitmap::new(), |held, rows| held | (rows & &withdrawn));
             let thinned = |row| Rewrite { address: Address { file: position, row }, incoming: None, afresh: true };
             rewrites.extend(still_held.iter().map(thinned));
             counts.deleted += withdrawn.len() - still_held.len();
             counts.unchanged += effect.brought.len() + still_held.len();
-            let scope = self.scope(file) | &effect.guarded;
-            (withdrawal.rows, withdrawal.of) = (withdrawal.rows + effect.guarded.len(), withdrawal.of + scope.len());
+            let (scope, mut rest) = (self.scope(file) | &effect.guarded, effect.guarded.len());
+            let sliced = closing.scope.iter().flat_map(|sliced| &sliced.rows[position as usize]);
+            for &(row, slice) in sliced.filter(|(row, _)| scope.contains(*row)) {
+                let (fall, goes) = (&mut withdrawal.slices[slice as usize], u64::from(effect.guarded.contains(row)));
+                (fall.rows, fall.of, rest) = (fall.rows + goes, fall.of + 1, rest - goes);
+            }
+            withdrawal.rest = Fall { rows: withdrawal.rest.rows + rest, of: withdrawal.rest.of + scope.len() };
             holds.push(after);
         }
-        let merge = Merge { task: &self.task, holds: &holds, waiting: &state.waiting };
+        let merge = Merge { task: &self.task, shares: &self.shares, holds: &holds, waiting: &state.waiting };
         for (address, position) in merge.write(rewrites, &mut state.writer)? {
             effects[address.file as usize].moved.push((address.row, position));
         }
@@ -292,14 +335,13 @@ impl Activation for Overwrite<'_> {
                 return Ok(Outcome::Repeated(file.data.entry(position)?.0));
             }
             outdated.extend(file.repeated);
-            for &(key, written) in &state.absent {
+            for &(key, written, _) in state.absent.iter().filter(|(.., event)| event.counts(closing)) {
                 match file.data.find(key)? {
                     Some(_) if !self.last_wins() => return Ok(Outcome::Repeated(key)),
                     found => outdated.extend(found.filter(|&position| position < written)),
                 }
             }
-            let mut inserted = RoaringBitmap::new();
-            inserted.insert_range(0..file.data.facts.rows);
+            let mut inserted = file.data.all_rows();
             inserted -= outdated
                 | effects.iter().flat_map(|effect| &effect.moved).map(|moved| moved.1).collect::<RoaringBitmap>();
             counts.inserted = inserted.len();

@@ -1,246 +1,242 @@
-//! Activation for fields that are summed.
-//!
-//! Beside its visible totals, a row has each holder's count of contributions in a hidden column, and
-//! each holder's own sums where the table has more than one holder.
+//! Activation for a load that sums, or keeps minima or maxima, and may overwrite other fields beside them.
 
-use std::sync::Arc;
+use arrow::array::{ArrayRef, BooleanArray, new_null_array};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::nullif;
 
-use arrow::array::{ArrayRef, AsArray, Decimal128Array, Int64Array};
-use arrow::compute::cast;
-use arrow::datatypes::{Decimal128Type, Int64Type};
-
-use roaring::RoaringBitmap;
-
-use super::groups::{Groups, add, in_units};
-use super::{Activation, Input, Outcome, Task, Withdrawal};
-use crate::model::{Counts, Error, Field, FieldType, Mode, Packet, Result, parallel};
-use crate::warehouse::{Address, Encoder, FileWriter, Holds, Part, Rows, TableChange, Target};
-
-const SUM_PREFIX: &str = "_sum.";
+use super::groups::{Groups, Written, add};
+use super::guard::Fall;
+use super::ranked::{Ranking, keep_best};
+use super::shares::{Share, Shares};
+use super::{Activation, Closing, Feed, Input, Outcome, Task, Withdrawal};
+use crate::model::{Counts, Error, Packet, Result, parallel};
+use crate::warehouse::{Address, Chunk, Encoder, FileWriter, Holds, Part, Rows, TableChange, Target};
 
 pub struct Sum<'a> {
     task: Task<'a>,
-    /// The positions of the table's summed fields.
-    summed: Vec<usize>,
-    /// The loads that can hold a row afterwards, this one first.
-    loads: Vec<&'a str>,
+    shares: Shares<'a>,
+    written: Written,
 }
 
-/// One load's part in some rows. `None` is a row that it does not hold, or a field that it does not write.
-struct Share {
-    counts: Vec<Option<i64>>,
-    sums: Vec<Vec<Option<i128>>>,
+/// A row to work out: where it is stored, and the request's group for it.
+#[derive(Clone, Copy)]
+struct Concerned {
+    address: Option<Address>,
+    group: Option<usize>,
 }
 
-/// A stored row, with the request's group for it if there is one.
-type Concerned = (Address, Option<u32>);
-
-/// Rows to work out: stored ones, or new ones.
+/// Rows that one task works out.
 enum Batch<'a> {
     Stored(Part, &'a [Concerned]),
-    New { key_columns: &'a [ArrayRef], groups: std::ops::Range<usize> },
+    New(&'a [ArrayRef], Vec<Concerned>),
 }
 
 /// What became of a batch.
 #[derive(Default)]
 struct Worked {
-    chunk: crate::warehouse::Chunk,
-    /// For each load, the rows of the chunk that it holds.
+    chunk: Chunk,
+    /// For each of the task's holders, the rows of the chunk that it holds.
     held: Vec<Vec<u32>>,
     /// The stored rows that were replaced or went.
     ended: Vec<Address>,
     counts: Counts,
-    /// The load's contributions to the batch before and after.
-    contributions: (i64, i64),
+    /// For each row its slice, and its contributions before and after.
+    contributions: Vec<(Option<u32>, i64, i64)>,
+    /// Why the request cannot be activated as it is.
+    obstacle: Option<Outcome>,
+}
+
+/// What the request does to one row.
+#[derive(Clone, Copy, Default)]
+struct Fate {
+    /// A routine has asked for its deletion.
+    is_cleared: bool,
+    is_deleted: bool,
+    /// The load held it, and no longer does.
+    has_left: bool,
 }
 
 impl<'a> Sum<'a> {
-    pub fn begin(task: Task<'a>, target: Target) -> (Self, (Groups, Target)) {
-        let holds = |load: &&str| task.version.files.iter().any(|file| file.holds.contains_key(*load));
-        let others = task.holders.iter().map(|holder| holder.load.as_str()).filter(|load| *load != task.holder.load);
-        let loads = std::iter::once(task.holder.load.as_str()).chain(others.filter(holds)).collect();
-        (Self { summed: task.version.table.data().collect(), loads, task }, (Groups::default(), target))
+    pub fn begin(task: Task<'a>, target: Target) -> Result<(Self, (Groups, Target))> {
+        let (table, shares) = (&task.version.table, Shares::new(&task)?);
+        let writes = |field: &usize| task.holder.writes[*field];
+        let rankings = |fields: &mut dyn Iterator<Item = usize>| {
+            fields.filter(writes).map(|field| Ranking::new(table, field)).collect::<Result<Vec<_>>>()
+        };
+        let written = Written {
+            summed: shares.summed.iter().copied().filter(writes).collect(),
+            extremes: rankings(&mut shares.extremes.iter().map(|ranking| ranking.field))?,
+            overwritten: rankings(&mut table.data().filter(|&field| table.aggregates[field].is_none()))?,
+        };
+        Ok((Self { task, shares, written }, (Groups::default(), target)))
     }
 
     fn replaces(&self) -> bool {
         matches!(self.task.input, Input::Everything | Input::Repetition { .. })
     }
 
-    /// Whether rows can go that the request does not name. The guard then needs all the load's counts.
-    fn is_guarded(&self, cleared: &[RoaringBitmap]) -> bool {
-        self.replaces() || cleared.iter().any(|rows| !rows.is_empty())
+    /// Whether rows can go that the delivery does not withdraw itself. The guard then needs all the load's counts.
+    fn is_guarded(&self, groups: &Groups, closing: &Closing) -> bool {
+        self.replaces() || closing.clears() || (groups.has_set_deletions && self.task.holder.feed != Feed::Changes)
     }
 
-    /// A load's hidden fields: its count, and its sums if `with_sums`.
-    fn hidden(&self, load: &str, with_sums: bool) -> Vec<Field> {
-        let sum = |&at: &usize| {
-            let Field { name, kind } = &self.task.version.table.fields[at];
-            let scale = if let FieldType::Decimal(_, scale) = kind { *scale } else { 0 };
-            Field::new(format!("{SUM_PREFIX}{load}.{name}"), FieldType::Decimal(38, scale))
-        };
-        let sums = self.summed.iter().filter(|_| with_sums).map(sum);
-        std::iter::once(Field::new(format!("_count.{load}"), FieldType::Integer)).chain(sums).collect()
-    }
-
-    fn stored_share(&self, part: &Part, load: &str, visible: &[ArrayRef]) -> Result<Share> {
-        let is_shared = part.file.facts.filled.iter().any(|name| name.starts_with(SUM_PREFIX));
-        let mut hidden = part.read(&self.hidden(load, is_shared))?;
-        hidden.extend(self.summed.iter().filter(|_| !is_shared).map(|&at| visible[at].clone()));
-        let counts: Vec<Option<i64>> = hidden[0].as_primitive::<Int64Type>().iter().collect();
-        let sums = |column| {
-            let column = in_units(column)?;
-            Ok(counts.iter().zip(column.as_primitive::<Decimal128Type>()).map(|(count, sum)| count.and(sum)).collect())
-        };
-        Ok(Share { sums: hidden[1..].iter().map(sums).collect::<Result<_>>()?, counts })
-    }
-
-    /// Applies the request to this load's share in one row. Returns whether that changed it.
-    fn apply(
-        &self,
-        share: &mut Share,
-        row: usize,
-        groups: &Groups,
-        group: Option<usize>,
-        replace: bool,
-    ) -> Result<bool> {
-        let kept = !replace;
-        let count = share.counts[row].filter(|_| kept).unwrap_or(0) + group.map_or(0, |group| groups.counts[group]);
-        let mut brought = groups.sums.iter().map(|sums| group.map_or(0, |group| sums[group]));
-        let sum = |(&field, old): (&usize, &Vec<Option<i128>>)| {
-            let old = old[row].filter(|_| kept).unwrap_or(0);
-            self.task.holder.writes[field].then(|| add(old, brought.next().unwrap_or(0))).transpose()
-        };
-        let sums = self.summed.iter().zip(&share.sums).map(sum).collect::<Result<Vec<_>>>()?;
-        let holds = count != 0 || sums.iter().flatten().any(|&sum| sum != 0);
-        let mut changed = std::mem::replace(&mut share.counts[row], holds.then_some(count)) != holds.then_some(count);
-        for (column, sum) in share.sums.iter_mut().zip(sums.into_iter().map(|sum| sum.filter(|_| holds))) {
-            changed |= std::mem::replace(&mut column[row], sum) != sum;
+    /// Adds a group to the load's share in a row.
+    fn apply(&self, share: &mut Share, row: usize, groups: &Groups, group: usize) -> Result<Option<Outcome>> {
+        let writes = &self.task.holder.writes;
+        let (count, mut obstacle) = (share.counts[row].unwrap_or(0) + groups.counts[group], None);
+        let sums = self.shares.summed.iter().zip(&mut share.sums).filter(|(field, _)| writes[**field]);
+        for ((_, sums), brought) in sums.zip(&groups.sums) {
+            sums[row] = Some(add(sums[row].unwrap_or(0), brought[group])?);
         }
-        Ok(changed)
-    }
-
-    /// The visible totals of one field.
-    fn total(&self, shares: &[Share], measure: usize, key_columns: &[ArrayRef]) -> Result<ArrayRef> {
-        let table = &self.task.version.table;
-        let Field { name, kind } = &table.fields[self.summed[measure]];
-        let (limit, scale) = match *kind {
-            FieldType::Decimal(precision, scale) => (10_u128.pow(precision.into()), scale),
-            _ => (1 << 63, 0),
-        };
-        let total = |row: usize| {
-            let mut sums = shares.iter().filter_map(|share| share.sums[measure][row]);
-            match sums.next().map(|first| sums.try_fold(first, add)).transpose()? {
-                Some(total) if total.unsigned_abs() >= limit => {
-                    let key = table.describe_key(key_columns, row);
-                    Err(Error::failed(format!("the sum of `{name}` for {key} is too large for {kind}"))
-                        .help(format!("give `{name}` in `{}` a wider type", table.name)))
-                }
-                total => Ok(total),
+        let extremes =
+            self.shares.extremes.iter().zip(&mut share.extremes).filter(|(ranking, _)| writes[ranking.field]);
+        for (at, (_, extremes)) in extremes.enumerate() {
+            let (brought, taken_back) = (&groups.best_brought[at][group], &groups.best_taken_back[at][group]);
+            keep_best(&mut extremes[row], brought.as_deref());
+            if count > 0 && taken_back.is_some() && *taken_back == extremes[row] && *brought != extremes[row] {
+                obstacle = Some(Outcome::NeedsAllRows);
             }
-        };
-        let totals: Decimal128Array = (0..shares[0].counts.len()).map(total).collect::<Result<_>>()?;
-        Ok(cast(&totals.with_data_type(FieldType::Decimal(38, scale).arrow()), &kind.arrow())?)
+        }
+        share.counts[row] = Some(count);
+        if count == 0 && share.sums.iter().all(|sums| sums[row].unwrap_or(0) == 0) {
+            share.clear(row);
+        }
+        if count > 1 && !self.written.overwritten.is_empty() && !self.task.input.is_in_order() {
+            obstacle = Some(Outcome::Repeated(groups.keys[group]));
+        }
+        Ok(obstacle)
     }
 
-    fn work(
+    /// Whether each of the task's holders holds each row afterwards. Those that do not lose their shares.
+    fn holds_after(&self, rows: &[Concerned], fates: &[Fate], shares: &mut [Share]) -> Vec<Vec<bool>> {
+        let me = self.task.holder;
+        let of_holder = |holder: &super::Holder| {
+            let mut share = self.shares.loads.iter().position(|load| *load == holder.load).map(|at| &mut shares[at]);
+            let gives_way = holder.load != me.load && holder.gives_way();
+            let (shares_fields, goes_along) = (holder.shares_fields(me), holder.goes_along());
+            let holds = |(row, (concerned, fate)): (usize, (&Concerned, &Fate))| {
+                let ends = gives_way
+                    && (fate.is_cleared || (shares_fields && (fate.is_deleted || (fate.has_left && goes_along))));
+                share.iter_mut().filter(|_| ends).for_each(|share| _ = share.clear(row));
+                let held = |address: Address| self.task.version.file(address).is_held(&holder.load, address.row);
+                share
+                    .as_ref()
+                    .map_or_else(|| !ends && concerned.address.is_some_and(held), |share| share.counts[row].is_some())
+            };
+            rows.iter().zip(fates).enumerate().map(holds).collect()
+        };
+        self.task.holders.iter().map(of_holder).collect()
+    }
+
+    /// Gives overwritten fields the last values brought, and clears those that no holder writes any more.
+    fn overwrite(
         &self,
-        batch: Batch<'_>,
+        columns: &mut [ArrayRef],
+        rows: &[Concerned],
         groups: &Groups,
-        is_stored: &[bool],
-        cleared: &[RoaringBitmap],
-        encoder: &Encoder,
-    ) -> Result<Worked> {
+        held: &[Vec<bool>],
+    ) -> Result<()> {
+        for (ranking, last) in self.written.overwritten.iter().zip(&groups.last) {
+            let values = || rows.iter().map(|row| last[row.group?].as_ref());
+            let is_brought: BooleanArray = values().map(|value| value.is_some()).collect();
+            let brought = ranking.column(values().map(|value| value?.as_deref()))?;
+            columns[ranking.field] = zip(&is_brought, &brought, &columns[ranking.field])?;
+        }
         let table = &self.task.version.table;
-        let (mut columns, mut shares, rows): (_, Vec<Share>, Vec<_>) = match batch {
-            Batch::Stored(ref part, rows) => {
+        for field in table.data().filter(|&field| table.aggregates[field].is_none()) {
+            let writers = || self.task.holders.iter().zip(held).filter(|(holder, _)| holder.writes[field]);
+            let is_unwritten: BooleanArray = (0..rows.len()).map(|row| !writers().any(|(_, held)| held[row])).collect();
+            columns[field] = nullif(&columns[field], &is_unwritten)?;
+        }
+        Ok(())
+    }
+
+    fn work(&self, batch: &Batch<'_>, groups: &Groups, closing: &Closing, encoder: &Encoder) -> Result<Worked> {
+        let (version, table) = (self.task.version, &self.task.version.table);
+        let (rows, mut columns, mut shares) = match batch {
+            Batch::Stored(part, rows) => {
+                let address = rows[0].address.ok_or_else(|| Error::bug("a stored row has no address"))?;
                 let columns = part.read(&table.fields)?;
-                let shares =
-                    self.loads.iter().map(|load| self.stored_share(part, load, &columns)).collect::<Result<_>>()?;
-                (
-                    columns,
-                    shares,
-                    rows.iter().map(|&(address, group)| (Some(address), group.map(|group| group as usize))).collect(),
-                )
+                let shares = self.shares.read(part, &version.file(address).holds, &columns)?;
+                (*rows, columns, shares)
             }
-            Batch::New { key_columns, groups: ref range } => {
-                let empty = |_| Share {
-                    counts: vec![None; range.len()],
-                    sums: vec![vec![None; range.len()]; self.summed.len()],
-                };
-                let mut columns =
-                    vec![arrow::array::new_empty_array(&arrow::datatypes::DataType::Null); table.fields.len()];
-                table.key.iter().zip(key_columns).for_each(|(&at, column)| columns[at] = column.clone());
-                let rows = range.clone().map(|group| (None, (!is_stored[group]).then_some(group)));
-                (columns, self.loads.iter().map(empty).collect(), rows.collect())
+            Batch::New(key_columns, rows) => {
+                let mut columns: Vec<_> =
+                    table.fields.iter().map(|field| new_null_array(&field.kind.arrow(), rows.len())).collect();
+                table.key.iter().zip(*key_columns).for_each(|(&at, column)| columns[at] = column.clone());
+                (rows.as_slice(), columns, self.shares.none(rows.len()))
             }
         };
 
-        let mut worked = Worked::default();
-        let mut changed = Vec::with_capacity(rows.len());
-        for (row, &(address, group)) in rows.iter().enumerate() {
-            let is_cleared = address.is_some_and(|address| cleared[address.file as usize].contains(address.row));
-            let (mine, others) = shares.split_at_mut(1);
-            worked.contributions.0 += mine[0].counts[row].unwrap_or(0);
-            let mut differs = self.apply(&mut mine[0], row, groups, group, is_cleared || self.replaces())?;
-            worked.contributions.1 += mine[0].counts[row].unwrap_or(0);
-            for other in others.iter_mut().filter(|_| is_cleared) {
-                differs |= other.counts[row].is_some();
-                worked.contributions.0 += other.counts[row].take().unwrap_or(0);
-                other.sums.iter_mut().for_each(|sums| sums[row] = None);
+        let (before, mut worked, mut fates) = (shares.clone(), Worked::default(), Vec::with_capacity(rows.len()));
+        for (row, &Concerned { address, group }) in rows.iter().enumerate() {
+            let is_cleared =
+                address.is_some_and(|address| closing.cleared[address.file as usize].contains(address.row));
+            let is_deleted = group.is_some_and(|group| groups.deleted[group]);
+            let is_replaced = self.replaces() && address.is_some_and(|address| closing.speaks_for(address));
+            if is_cleared || is_deleted || is_replaced {
+                shares[0].clear(row);
             }
-            changed.push(differs);
+            let obstacle = group.map(|group| self.apply(&mut shares[0], row, groups, group)).transpose()?;
+            worked.obstacle = worked.obstacle.or(obstacle.flatten());
+            let has_left = before[0].counts[row].is_some() && shares[0].counts[row].is_none();
+            fates.push(Fate { is_cleared, is_deleted, has_left });
         }
-        let key_columns = table.key_columns(&columns);
-        for (measure, &at) in self.summed.iter().enumerate() {
-            columns[at] = self.total(&shares, measure, &key_columns)?;
-        }
+        let held = self.holds_after(rows, &fates, &mut shares);
+        self.overwrite(&mut columns, rows, groups, &held)?;
+        self.shares.total(&shares, &mut columns, rows.len())?;
+        let slices = closing.scope.as_ref().map(|scope| scope.slices.classify(&columns, rows.len()));
         let mut new = Rows::of(table, columns, rows.len());
 
         let mut written = Vec::new();
-        for (row, &(address, group)) in rows.iter().enumerate() {
-            let is_held = shares.iter().any(|share| share.counts[row].is_some());
-            let stored = address.map(|address| self.task.version.file(address).data.entry(address.row)).transpose()?;
-            match (stored, is_held) {
+        for (row, &Concerned { address, group }) in rows.iter().enumerate() {
+            let lost = |at: usize| before[at].counts[row].filter(|_| at == 0 || shares[at].counts[row].is_none());
+            let (had, has) = ((0..shares.len()).filter_map(lost).sum(), shares[0].counts[row].unwrap_or(0));
+            worked.contributions.push((slices.as_ref().and_then(|slices| slices[row]), had, has));
+
+            let is_held = held.iter().any(|held| held[row]);
+            let content = address.map(|address| version.file(address).data.entry(address.row)).transpose()?;
+            let is_same = content.is_some_and(|(_, content)| content == new.contents[row]);
+            match (address, is_held) {
                 (None, false) => {}
                 (None, true) => worked.counts.inserted += 1,
                 (Some(_), false) => worked.counts.deleted += 1,
-                (Some((_, content)), true) if content == new.contents[row] => {
-                    worked.counts.unchanged += u64::from(group.is_some())
-                }
+                (Some(_), true) if is_same => worked.counts.unchanged += u64::from(group.is_some()),
                 (Some(_), true) => worked.counts.updated += 1,
             }
-            worked.ended.extend(address.filter(|_| changed[row]));
-            written.extend((changed[row] && is_held).then_some(row as u32));
-        }
-        for (load, share) in self.loads.iter().zip(shares) {
-            worked.held.push(
-                (0..)
-                    .zip(&written)
-                    .filter(|(_, row)| share.counts[**row as usize].is_some())
-                    .map(|(at, _)| at)
-                    .collect(),
-            );
-            new.columns.push(Arc::new(Int64Array::from(share.counts)));
-            for (field, sums) in self.hidden(load, self.loads.len() > 1)[1..].iter().zip(share.sums) {
-                new.columns.push(Arc::new(Decimal128Array::from(sums).with_data_type(field.kind.arrow())));
+            let has_same_holders = |address: Address| {
+                let mut holders = self.task.holders.iter().zip(&held);
+                holders.all(|(holder, held)| held[row] == version.file(address).is_held(&holder.load, address.row))
+            };
+            let has_same_shares = || shares.iter().zip(&before).all(|(share, before)| share.is_same(before, row));
+            if !(is_same && has_same_shares() && address.is_some_and(has_same_holders)) {
+                worked.ended.extend(address);
+                written.extend(is_held.then_some(row as u32));
             }
         }
+        let positions =
+            |held: &Vec<bool>| (0..).zip(&written).filter(|(_, row)| held[**row as usize]).map(|(at, _)| at).collect();
+        worked.held = held.iter().map(positions).collect();
+        new.columns.extend(self.shares.hidden_columns(shares)?);
         worked.chunk = encoder.chunk(new.only(written)?)?;
         Ok(worked)
     }
 
     /// The stored rows that the request concerns, in order; and for each group, whether it is stored.
-    fn concerned(&self, groups: &Groups, all_cleared: &[RoaringBitmap]) -> Result<(Vec<Concerned>, Vec<bool>)> {
+    fn concerned(&self, groups: &Groups, closing: &Closing) -> Result<(Vec<Concerned>, Vec<bool>)> {
         let found = self.task.version.probe(&groups.keys)?;
-        let mut rows: Vec<_> =
-            (0..).zip(&found).filter_map(|(group, found)| Some((found.as_ref()?.address, Some(group)))).collect();
-        for ((file, stored), cleared) in (0..).zip(&self.task.version.files).zip(all_cleared) {
+        let stored = |(group, found): (usize, &Option<crate::warehouse::Found>)| {
+            Some(Concerned { address: Some(found.as_ref()?.address), group: Some(group) })
+        };
+        let mut rows: Vec<_> = found.iter().enumerate().filter_map(stored).collect();
+        for ((file, stored), cleared) in (0..).zip(&self.task.version.files).zip(&closing.cleared) {
+            let held = stored.holds.get(&self.task.holder.load).filter(|_| self.is_guarded(groups, closing));
             let held =
-                stored.holds.get(&self.task.holder.load).filter(|_| self.is_guarded(all_cleared)).into_iter().flatten();
-            rows.extend(held.chain(cleared).map(|row| (Address { file, row }, None)));
+                held.into_iter().flatten().filter(|&row| closing.clears() || closing.speaks_for(Address { file, row }));
+            rows.extend(held.chain(cleared).map(|row| Concerned { address: Some(Address { file, row }), group: None }));
         }
-        rows.sort_by_key(|(address, _)| *address);
-        rows.dedup_by_key(|(address, _)| *address);
+        rows.sort_by_key(|row| row.address);
+        rows.dedup_by_key(|row| row.address);
         Ok((rows, found.iter().map(Option::is_some).collect()))
     }
 }
@@ -250,60 +246,65 @@ impl Activation for Sum<'_> {
     type State = (Groups, Target);
 
     fn prepare(&self, groups: &mut Groups, packet: Packet) -> Result<()> {
-        let table = &self.task.version.table;
-        let takes_back = |mode| matches!(mode, Mode::Before | Mode::Reverse) != packet.withdrawn;
-        let signs: Vec<i64> = packet.rows.iter().map(|row| if takes_back(row.mode) { -1 } else { 1 }).collect();
-        let written = self.summed.iter().filter(|&&at| self.task.holder.writes[at]);
-        let measures: Vec<ArrayRef> = written.map(|&at| packet.columns[at].clone()).collect();
-        groups.add(&table.keys(&packet.columns, signs.len()), &table.key_columns(&packet.columns), &signs, &measures)
+        groups.add(&self.task.version.table, &self.written, &packet)
     }
 
     fn take(&self, (all, _): &mut Self::State, groups: Groups) -> Result<()> {
-        all.merge(groups)
+        all.merge(groups, &self.written)
     }
 
-    fn finish(&self, (groups, target): Self::State, cleared: &[RoaringBitmap]) -> Result<Outcome> {
+    fn finish(&self, (groups, target): Self::State, closing: &Closing) -> Result<Outcome> {
         let version = self.task.version;
-        let (concerned, is_stored) = self.concerned(&groups, cleared)?;
-        let (mut rest, mut first) = (concerned.as_slice(), 0);
-        let stored = version.parts(concerned.iter().map(|(address, _)| *address))?.into_iter().map(|(_, part)| {
+        let (concerned, is_stored) = self.concerned(&groups, closing)?;
+        let (mut rest, mut end) = (concerned.as_slice(), 0);
+        let stored = version.parts(concerned.iter().filter_map(|row| row.address))?.into_iter().map(|(_, part)| {
             let rows = rest.split_off(..part.rows.len() as usize).unwrap_or_default();
             Batch::Stored(part, rows)
         });
         let new = groups.key_columns.iter().filter_map(|(key_columns, rows)| {
-            first += rows;
-            is_stored[first - rows..first]
+            end += rows;
+            let row = |group: usize| Concerned { address: None, group: (!is_stored[group]).then_some(group) };
+            is_stored[end - rows..end]
                 .contains(&false)
-                .then_some(Batch::New { key_columns, groups: first - rows..first })
+                .then(|| Batch::New(key_columns, (end - rows..end).map(row).collect()))
         });
 
-        let hidden = self.loads.iter().flat_map(|load| self.hidden(load, self.loads.len() > 1));
-        let mut writer =
-            FileWriter::create(target, &version.table.fields.iter().cloned().chain(hidden).collect::<Vec<_>>())?;
+        let mut writer = FileWriter::create(target, &self.shares.file_fields())?;
         let encoder = writer.encoder();
         let mut holds: Vec<Holds> = version.files.iter().map(|file| file.holds.clone()).collect();
-        let (mut new_holds, mut counts, mut before, mut after) = (Holds::new(), Counts::default(), 0, 0);
-        let work = |batch| self.work(batch, &groups, &is_stored, cleared, &encoder);
+        let (mut new_holds, mut counts, mut obstacle) = (Holds::new(), Counts::default(), None);
+        let (mut whole, mut by_slice) =
+            ((0, 0), vec![(0, 0); closing.scope.as_ref().map_or(0, |scope| scope.slices.len())]);
+        let work = |batch| self.work(&batch, &groups, closing, &encoder);
         parallel::in_order(self.task.threads, stored.chain(new).map(Ok), work, |worked| {
             let first = writer.append(worked.chunk)?;
-            for (load, rows) in self.loads.iter().zip(worked.held) {
-                new_holds.entry(load.to_string()).or_default().extend(rows.into_iter().map(|row| first + row));
+            for (holder, rows) in self.task.holders.iter().zip(worked.held) {
+                new_holds.entry(holder.load.clone()).or_default().extend(rows.into_iter().map(|row| first + row));
             }
             for address in worked.ended {
                 holds[address.file as usize].values_mut().for_each(|rows| _ = rows.remove(address.row));
             }
+            for (slice, had, has) in worked.contributions {
+                let (before, after) = slice.map_or(&mut whole, |slice| &mut by_slice[slice as usize]);
+                (*before, *after) = (*before + had, *after + has);
+            }
             counts += worked.counts;
-            (before, after) = (before + worked.contributions.0, after + worked.contributions.1);
+            obstacle = obstacle.take().or(worked.obstacle);
             Ok(())
         })?;
+        if let Some(obstacle) = obstacle {
+            return Ok(obstacle);
+        }
 
         let mut change =
             TableChange { new_file: writer.finish(self.task.threads)?.map(|file| file.data), ..TableChange::default() };
         version.files.iter().zip(holds).for_each(|(file, holds)| change.hold_rows(file, holds));
         change.hold_new_rows(new_holds);
-        let fall = if self.is_guarded(cleared) { (before - after).max(0) } else { 0 };
-        let withdrawal =
-            Withdrawal { rows: fall.cast_unsigned(), of: before.max(0).cast_unsigned(), ..Withdrawal::default() };
+        let fall = |(before, after): (i64, i64)| match self.is_guarded(&groups, closing) {
+            true => Fall { rows: (before - after).max(0).cast_unsigned(), of: before.max(0).cast_unsigned() },
+            false => Fall::default(),
+        };
+        let withdrawal = Withdrawal { rest: fall(whole), slices: by_slice.into_iter().map(fall).collect() };
         Ok(Outcome::Activated { change, counts, withdrawal })
     }
 }

@@ -6,18 +6,21 @@ use std::sync::Arc;
 use wildmatch::WildMatch;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::journals::Contract;
 use super::{Checker, From, LoadPlan};
-use crate::activate::{Feed, Holder};
+use crate::activate::{Feed, Holder, Slicing};
 use crate::model::{Error, Field, FieldType, Place, RECORDMODE, Result, Table, TableKind};
 use crate::project::{Conversion, Delivers, Load, Phase, StepKind, StepRow, TableObject, Transformation};
+use crate::source::Naming;
 use crate::sql::Engine;
-use crate::transform::{Action, Converter, Pipeline, Slot, Step};
+use crate::transform::{Action, Converter, Pipeline, Slot, Step, Subset};
 
 pub struct Builder<'a, 'l> {
     pub checker: &'a Checker<'a>,
     pub load: &'l Load,
     pub transformation: &'a Transformation,
     pub from: From,
+    contract: Option<Contract>,
     pub target: &'a Table,
     pub pipeline: Pipeline,
     traces: Vec<Trace>,
@@ -25,7 +28,10 @@ pub struct Builder<'a, 'l> {
     pub visible: Vec<usize>,
     /// What each step does, hashed.
     step_hashes: Vec<u128>,
+    /// For each step, whether its results move with the time or with control values.
+    moving_steps: Vec<bool>,
     pub reads_tables: BTreeMap<String, Table>,
+    pub granted_tables: BTreeSet<String>,
     pub reads_control: BTreeSet<String>,
     pub has_packet_routine: bool,
     /// With the transformation's field routines, if it has any.
@@ -43,6 +49,7 @@ struct Trace {
     hash: u128,
     /// The step from which on they differ from run to run.
     volatile: Option<Place>,
+    is_moving: bool,
     /// No step or source fills the slot.
     is_empty: bool,
 }
@@ -58,6 +65,7 @@ pub struct Draft {
     pub reads: Vec<usize>,
     pub writes: Vec<Field>,
     pub is_volatile: bool,
+    pub reads_control: bool,
     pub drops_rows: bool,
 }
 
@@ -72,6 +80,7 @@ impl Draft {
             reads: Vec::new(),
             writes: Vec::new(),
             is_volatile: false,
+            reads_control: false,
             drops_rows: false,
         }
     }
@@ -82,13 +91,15 @@ impl<'a, 'l> Builder<'a, 'l> {
         checker: &'a Checker<'a>,
         load: &'l Load,
         transformation: &'a Transformation,
-        from: From,
+        (from, contract): (From, Option<Contract>),
         target: &'a TableObject,
         doubtful: bool,
     ) -> Self {
         let fields = match &from {
             From::Source(source) => source.fields(),
-            From::Table(table) => table.fields.clone(),
+            From::Journal(table) | From::Table(table) => {
+                table.fields_and_stamps().into_iter().filter(|field| !field.is_mode()).collect()
+            }
         };
         let pipeline = Pipeline {
             slots: Vec::new(),
@@ -103,12 +114,15 @@ impl<'a, 'l> Builder<'a, 'l> {
             load,
             transformation,
             from,
+            contract,
             target: &target.table,
             pipeline,
             traces: Vec::new(),
             visible: Vec::new(),
             step_hashes: Vec::new(),
+            moving_steps: Vec::new(),
             reads_tables: BTreeMap::new(),
+            granted_tables: BTreeSet::new(),
             reads_control: BTreeSet::new(),
             has_packet_routine: false,
             own_engine: None,
@@ -136,7 +150,13 @@ impl<'a, 'l> Builder<'a, 'l> {
         self.pipeline.outputs = self.target.fields.iter().map(filled).collect();
         self.check_outputs();
         self.trace_back();
-        let group_by = self.narrow_inputs(if self.has_packet_routine { group_by } else { Vec::new() });
+        let group_by = if self.has_packet_routine { group_by } else { Vec::new() };
+        let order_by = match &self.from {
+            From::Table(table) if !group_by.is_empty() => table.key.clone(),
+            _ => Vec::new(),
+        };
+        let [group_by, order_by] = self.narrow_inputs([group_by, order_by]);
+        let extent = self.contract.iter().fold(self.load.extent.clone(), |own, contract| own.or(&contract.extent));
 
         let hash = |slot: &Option<usize>| slot.map(|slot| self.traces[slot].hash);
         let outputs: BTreeMap<_, _> = self
@@ -153,27 +173,46 @@ impl<'a, 'l> Builder<'a, 'l> {
         let packets = self
             .has_packet_routine
             .then(|| (self.load.packet_size, self.load.group_by.iter().map(|name| &name.value).collect::<Vec<_>>()));
+        let slices = (extent.per(), extent.window.as_deref());
         let written: Vec<_> = outputs.iter().filter(|(_, hash)| hash.is_some()).collect();
-        let definition = digest(&(self.from.name(), &self.step_hashes, written, packets));
-        let writes = (0..self.target.fields.len())
-            .map(|at| self.pipeline.outputs[at].is_some() && !self.target.key.contains(&at));
+        let definition = digest(&(self.from.name(), &self.step_hashes, written, packets, slices));
+        let definition = format!("{definition:032x}");
+        let fields = 0..self.target.fields.len();
+        let writes: Vec<bool> =
+            fields.clone().map(|at| self.pipeline.outputs[at].is_some() && !self.target.key.contains(&at)).collect();
+        let aggregates = self.target.kind == TableKind::Cube
+            || fields.clone().any(|at| writes[at] && self.target.aggregates[at].is_some());
+        let is_volatile =
+            |&at: &usize| self.pipeline.outputs[at].is_some_and(|slot| self.traces[slot].volatile.is_some());
+        let holder = Holder {
+            load: self.load.name.clone(),
+            writes,
+            aggregates,
+            feed: self.feed(),
+            definition: definition.clone(),
+        };
         LoadPlan {
             name: self.load.name.clone(),
             place: self.load.place.clone(),
             transformation: self.transformation.name.clone(),
             target: self.target.clone(),
             is_full: self.load.is_full,
-            holder: Holder { load: self.load.name.clone(), writes: writes.collect(), feed: self.feed() },
+            leavers: self.leavers(&holder),
+            holder,
             packet_size: self.load.packet_size,
             group_by,
-            max_deleted: self.load.max_deleted.or(if let From::Source(source) = &self.from {
-                source.max_deleted
-            } else {
-                None
-            }),
-            definition: format!("{definition:032x}"),
+            order_by,
+            delivers: self.contract.map(|contract| contract.delivers),
+            extent,
+            slicing: Slicing::default(),
+            is_scoped: false,
+            naming: Naming::default(),
+            negated: Vec::new(),
+            volatile: fields.filter(is_volatile).collect(),
+            definition,
             key_definition: format!("{:032x}", digest(&key)),
             reads_tables: self.reads_tables,
+            granted_tables: self.granted_tables,
             reads_control: self.reads_control,
             has_packet_routine: self.has_packet_routine,
             is_whole: !self.incomplete,
@@ -183,14 +222,37 @@ impl<'a, 'l> Builder<'a, 'l> {
     }
 
     fn feed(&self) -> Feed {
-        match &self.from {
+        match self.contract.as_ref().map(|contract| contract.delivers) {
             _ if self.load.is_full => Feed::Full,
-            From::Table(_) => Feed::Changes,
-            From::Source(source) if source.delivers == Delivers::AfterImages => Feed::AfterImages,
-            From::Source(_) => {
+            None => Feed::Changes,
+            Some(Delivers::AfterImages | Delivers::Additive) => Feed::AfterImages,
+            Some(Delivers::BeforeAfterImages) => Feed::BeforeAfterImages,
+            Some(Delivers::Snapshot | Delivers::Window) => {
                 Feed::Snapshots { filtered: self.pipeline.steps.iter().any(|step| step.phase == Phase::Filter) }
             }
         }
+    }
+
+    /// Only a change of the row takes it out of the load. So the subset runs the steps that go by the key alone or
+    /// by the time, and what they drop has not left.
+    fn leavers(&self, holder: &Holder) -> Option<Subset> {
+        let pipeline = &self.pipeline;
+        let key: Vec<usize> = self.target.key.iter().map(|&at| pipeline.outputs[at]).collect::<Option<_>>()?;
+        let of_key = pipeline.trace(key.clone(), |step| matches!(step.action, Action::Map | Action::Conversion(_)));
+        let selects = |at: usize, step: &Step| {
+            let is_filter = step.phase == Phase::Filter;
+            step.drops_rows
+                && (self.moving_steps[at] || (is_filter && step.reads.iter().all(|slot| of_key.contains(slot))))
+        };
+        let subset = pipeline.subset(key, selects);
+        // A routine that sees other rows would make something else of a row by itself.
+        let has_routine = pipeline.steps_of(&subset).any(|step| matches!(step.action, Action::Routine(_)));
+        (self.target.kind == TableKind::Store
+            && !holder.aggregates
+            && matches!(holder.feed, Feed::AfterImages | Feed::BeforeAfterImages)
+            && pipeline.steps.iter().enumerate().any(|(at, step)| step.drops_rows && !selects(at, step))
+            && !(has_routine && self.has_packet_routine))
+            .then_some(subset)
     }
 
     /// Whether the load takes back what a row once brought by computing that again.
@@ -259,7 +321,10 @@ impl<'a, 'l> Builder<'a, 'l> {
 
     /// Adds a step, and returns the slots that it writes. They are not yet [shown](Self::show).
     pub fn add(&mut self, draft: Draft) -> Vec<usize> {
-        let Draft { phase, label, place, action, definition, reads, writes, is_volatile, drops_rows } = draft;
+        let Draft { phase, label, place, action, definition, reads, writes, is_volatile, reads_control, drops_rows } =
+            draft;
+        let is_moving = is_volatile || reads_control || reads.iter().any(|&slot| self.traces[slot].is_moving);
+        self.moving_steps.push(is_moving);
         let hash = digest(&(definition, reads.iter().map(|&slot| self.traces[slot].hash).collect::<Vec<_>>()));
         let volatile =
             reads.iter().find_map(|&slot| self.traces[slot].volatile.clone()).or(is_volatile.then(|| place.clone()));
@@ -278,12 +343,15 @@ impl<'a, 'l> Builder<'a, 'l> {
             let is_same_value = matches!(action, Action::Map)
                 && matches!((self.field(reads[0]).kind, field.kind), (FieldType::Text(_), FieldType::Text(_)));
             let hash = if is_same_value { self.traces[reads[0]].hash } else { digest(&(hash, position, size)) };
-            written.push((self.add_slot(field, Trace { hash, volatile: volatile.clone(), is_empty: false }), before));
+            written.push((
+                self.add_slot(field, Trace { hash, volatile: volatile.clone(), is_moving, is_empty: false }),
+                before,
+            ));
         }
         if !matches!(action, Action::Map) {
             self.step_hashes.push(hash);
         }
-        self.pipeline.steps.push(Step { phase, label, place, reads, writes: written.clone(), action });
+        self.pipeline.steps.push(Step { phase, label, place, reads, writes: written.clone(), action, drops_rows });
         written.into_iter().map(|(slot, _)| slot).collect()
     }
 
@@ -368,8 +436,11 @@ impl<'a, 'l> Builder<'a, 'l> {
     fn check_outputs(&self) {
         for (position, (field, slot)) in self.target.fields.iter().zip(&self.pipeline.outputs).enumerate() {
             let (is_key, is_cube) = (self.target.key.contains(&position), self.target.kind == TableKind::Cube);
+            let is_aggregated = self.target.aggregates[position].is_some();
             match slot.map(|slot| &self.traces[slot].volatile) {
-                Some(Some(source)) if is_key || is_cube => self.refuse_volatile(source, &format!("`{}`", field.name)),
+                Some(Some(source)) if is_key || is_aggregated => {
+                    self.refuse_volatile(source, &format!("`{}`", field.name))
+                }
                 None if is_key && !self.incomplete => {
                     let message = format!(
                         "in `{}`: nothing fills `{}`, a key field of `{}`",
@@ -410,20 +481,20 @@ impl<'a, 'l> Builder<'a, 'l> {
         }
     }
 
-    /// Of a table, only the fields in use are read. Returns the positions of `group_by` among the inputs.
-    fn narrow_inputs(&mut self, group_by: Vec<usize>) -> Vec<usize> {
+    /// Of a table, only the fields in use are read. Returns the positions of the slots of `also` among the inputs.
+    fn narrow_inputs(&mut self, also: [Vec<usize>; 2]) -> [Vec<usize>; 2] {
         let Pipeline { inputs, steps, outputs, .. } = &mut self.pipeline;
         let used: BTreeSet<usize> = steps
             .iter()
             .flat_map(|step| &step.reads)
             .chain(outputs.iter().flatten())
-            .chain(&group_by)
+            .chain(also.iter().flatten())
             .copied()
             .collect();
         if self.from.table().is_some() {
             inputs.retain(|slot| used.contains(slot));
         }
-        group_by.iter().filter_map(|slot| inputs.iter().position(|input| input == slot)).collect()
+        also.map(|slots| slots.iter().filter_map(|slot| inputs.iter().position(|input| input == slot)).collect())
     }
 }
 

@@ -2,16 +2,15 @@
 
 use super::builder::{Builder, Draft};
 use crate::formats::can_fit;
-use crate::model::{Error, Field, FieldType, Place, Table};
-use crate::project::{At, Lookup, OnMiss, StepRow, not_built};
+use crate::model::{Error, Field, FieldType, Place, Table, TableKind};
+use crate::project::{At, Lookup, OnMiss, StepRow};
 use crate::transform::{Action, LookupStep};
 
 impl<'a> Builder<'a, '_> {
     pub fn add_lookup(&mut self, row: &StepRow, lookup: &Lookup) {
         let (place, table) = (&row.place, self.read_table(&lookup.table, &row.place));
-        if lookup.frozen && self.retracts() {
-            self.error(not_built("`on_change = freeze` in a delta load from a table"), place);
-        }
+        // Any other load looks up as of its own time anyway.
+        let is_frozen = lookup.frozen && self.retracts();
         let (mut columns, mut writes) = (Vec::new(), Vec::<Field>::new());
         for (name, column) in &lookup.fields {
             let found = table.and_then(|table| {
@@ -45,11 +44,13 @@ impl<'a> Builder<'a, '_> {
             condition: lookup.condition.clone(),
             columns,
             on_miss: lookup.on_miss,
+            is_frozen,
         };
         let compiled = table.and_then(|_| self.typed(step.compile(self.engine(), &self.visible_fields()), place));
         let formulas: Vec<_> =
             compiled.iter().flat_map(|found| found.equal.iter().map(|(_, value)| value).chain(&found.rest)).collect();
-        let definition = format!("{} {} {:?} {:?}", lookup.table, lookup.condition, lookup.fields, lookup.on_miss);
+        let definition =
+            format!("{} {} {:?} {:?} {is_frozen}", lookup.table, lookup.condition, lookup.fields, lookup.on_miss);
         let draft =
             Draft::new(row.phase, format!("lookup in {}", lookup.table), place, Action::Lookup(step), definition);
         let mut draft = self.with_formulas(Draft { drops_rows: lookup.on_miss == OnMiss::Skip, ..draft }, &formulas);
@@ -72,6 +73,10 @@ impl<'a> Builder<'a, '_> {
     /// Notes that the load reads a table beside its source.
     pub fn read_table(&mut self, name: &str, place: &Place) -> Option<&'a Table> {
         let object = self.checker.table(&At { value: name.into(), place: place.clone() })?;
+        if object.table.kind == TableKind::Journal {
+            let error = Error::invalid(format!("`{name}` is a journal, which keeps old rows beside new ones"));
+            self.error(error.help("load it into a store, and look up there"), place);
+        }
         self.doubtful |= object.doubtful;
         self.reads_tables.insert(name.into(), object.table.clone());
         Some(&object.table)

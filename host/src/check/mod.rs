@@ -1,12 +1,16 @@
 //! Resolves a project into loads that can run, and finds all that is wrong with it on the way.
 
 mod builder;
+mod journals;
 mod lookups;
 mod order;
+mod overlap;
 mod plan;
 mod routines;
 mod rules;
 mod sets;
+mod slices;
+mod sums;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -15,10 +19,10 @@ use std::sync::Arc;
 pub use plan::{From, LoadPlan, Plan};
 
 use self::builder::Builder;
-use crate::model::{Error, Place};
+use crate::model::{Error, Place, TableKind};
 use crate::project::{At, Load, Phase, Problems, Project, StepKind, StepRow, TableObject, Transformation};
 use crate::sandbox::Sandbox;
-use crate::sql::{Engine, Environment};
+use crate::sql::{self, Engine, Environment};
 use crate::transform::Converter;
 
 /// What the loads of a project are resolved against.
@@ -51,13 +55,24 @@ pub fn check(project: &Project, sandbox: &Sandbox, problems: &Problems) -> Plan 
     let loads = checker.loads();
     project.steps.iter().for_each(|row| checker.check_row(row, &loads));
     let planned: Vec<Option<LoadPlan>> =
-        loads.iter().map(|(load, transformation)| checker.plan(load, transformation)).collect();
+        loads.iter().map(|(load, transformation)| checker.plan(load, transformation, &loads)).collect();
     // Without all loads, what seems unused or unfilled may not be.
     let is_whole =
         project.broken.is_empty() && planned.iter().all(|load| load.as_ref().is_some_and(|load| load.is_whole));
-    let planned: Vec<LoadPlan> = planned.into_iter().flatten().collect();
-    sets::check(&planned, problems);
+    let mut planned = order::by_dependency(planned.into_iter().flatten().collect(), problems);
+    for at in 0..planned.len() {
+        let declared = loads.iter().find(|(load, _)| load.name == planned[at].name);
+        let Some((declared, transformation)) = declared else { continue };
+        let measures = journals::measures(&planned[at], &planned);
+        let load = &mut planned[at];
+        slices::resolve(load, &declared.extent, problems);
+        load.negated = sums::negated(load, &measures);
+        sums::check(&checker, load, (declared, transformation), &measures);
+    }
+    journals::check(&planned, problems);
+    sets::check(project, &planned, problems);
     if is_whole {
+        checker.check_views();
         sets::report_unfilled(project, &planned, problems);
         checker.report_unused();
     }
@@ -68,7 +83,7 @@ pub fn check(project: &Project, sandbox: &Sandbox, problems: &Problems) -> Plan 
             .iter()
             .map(|object| At { value: object.table.clone(), place: object.place.clone() })
             .collect(),
-        loads: order::by_dependency(planned, problems),
+        loads: planned,
         fiscal_years: project.settings.fiscal_years.clone(),
     }
 }
@@ -103,10 +118,18 @@ impl<'a> Checker<'a> {
         loads
     }
 
-    fn plan(&'a self, load: &Load, transformation: &'a Transformation) -> Option<LoadPlan> {
+    fn plan(
+        &'a self,
+        load: &Load,
+        transformation: &'a Transformation,
+        loads: &[(Load, &Transformation)],
+    ) -> Option<LoadPlan> {
         let from = match (self.sources.get(transformation.from.as_str()), self.tables.get(transformation.from.as_str()))
         {
             (Some(source), _) => Some((From::Source(Arc::clone(source)), source.doubtful)),
+            (_, Some(object)) if object.table.kind == TableKind::Journal => {
+                Some((From::Journal(object.table.clone()), object.doubtful))
+            }
             (_, Some(object)) => Some((From::Table(object.table.clone()), object.doubtful)),
             _ => {
                 let sources = self.project.sources.iter().map(|source| &source.name);
@@ -115,13 +138,27 @@ impl<'a> Checker<'a> {
             }
         };
         let (target, (from, doubtful)) = (self.table(&transformation.to)?, from?);
-        Some(Builder::new(self, load, transformation, from, target, doubtful).build())
+        let contract = match from {
+            From::Table(_) => None,
+            _ => Some(self.contract(&transformation.from, loads)?),
+        };
+        Some(Builder::new(self, load, transformation, (from, contract), target, doubtful).build())
+    }
+
+    fn check_views(&self) {
+        let Some(first) = self.project.views.first() else { return };
+        let tables = self.project.tables.iter().map(|object| object.table.clone()).collect();
+        let views: Vec<_> = self.project.views.iter().map(|view| view.value.clone()).collect();
+        let checked = self.problems.take(sql::check_views(tables, &views, self.environment), &first.place);
+        for (view, checked) in self.project.views.iter().zip(checked.unwrap_or_default()) {
+            self.problems.take(checked.map_err(|error| error.within(format!("in `{}`", view.name))), &view.place);
+        }
     }
 
     fn table(&self, name: &At<String>) -> Option<&'a TableObject> {
         let table = self.tables.get(name.as_str()).copied();
         if table.is_none() {
-            self.unknown("store or cube", name, self.table_names());
+            self.unknown("table", name, self.table_names());
         }
         table
     }

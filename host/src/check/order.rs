@@ -11,7 +11,7 @@ pub fn by_dependency(mut waiting: Vec<LoadPlan>, problems: &Problems) -> Vec<Loa
     let mut ordered = Vec::with_capacity(waiting.len());
     while !waiting.is_empty() {
         // Only a load that follows a table's changes cannot be part of a circle. The others give way.
-        let Some(target) = next_target(&waiting, |_| true).or_else(|| next_target(&waiting, LoadPlan::follows_changes))
+        let Some(target) = next_target(&waiting, |_| true).or_else(|| next_target(&waiting, LoadPlan::follows_table))
         else {
             report_circle(&waiting, problems);
             ordered.append(&mut waiting);
@@ -27,8 +27,7 @@ fn next_target(waiting: &[LoadPlan], counts: fn(&LoadPlan) -> bool) -> Option<St
     let unloaded: HashSet<&str> = waiting.iter().map(|load| load.target.name.as_str()).collect();
     let waits = |load: &&LoadPlan| {
         let is_unloaded = |name: &str| {
-            unloaded.contains(name)
-                && (name != load.target.name || (load.follows_changes() && load.from.name() != name))
+            unloaded.contains(name) && (name != load.target.name || (load.follows_table() && load.from.name() != name))
         };
         counts(load) && load.upstream().any(|table| is_unloaded(&table.name))
     };
@@ -37,7 +36,7 @@ fn next_target(waiting: &[LoadPlan], counts: fn(&LoadPlan) -> bool) -> Option<St
 }
 
 fn report_circle(waiting: &[LoadPlan], problems: &Problems) {
-    let mut circle: Vec<&LoadPlan> = waiting.iter().filter(|load| load.follows_changes()).collect();
+    let mut circle: Vec<&LoadPlan> = waiting.iter().filter(|load| load.follows_table()).collect();
     let feeds = |a: &LoadPlan, b: &LoadPlan| b.upstream().any(|table| table.name == a.target.name);
     while let Some(aside) = circle.iter().position(|load| {
         !circle.iter().any(|other| feeds(load, other)) || !circle.iter().any(|other| feeds(other, load))

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::activate::Holder;
+use crate::activate::{Holder, Slicing};
 use crate::model::calendar::FiscalYear;
-use crate::model::{Error, Limit, Place, Result, Table, text};
-use crate::project::{At, Source};
-use crate::transform::Pipeline;
+use crate::model::{Error, Place, Result, Table, text};
+use crate::project::{At, Delivers, Extent, Source};
+use crate::source::Naming;
+use crate::transform::{Action, LookupStep, Pipeline, Subset};
 use crate::warehouse::{LoadId, Warehouse};
 
 pub struct Plan {
@@ -21,6 +22,8 @@ pub struct Plan {
 pub enum From {
     /// With what the load's steps need to know of its columns.
     Source(Arc<Source>),
+    Journal(Table),
+    /// A store or cube.
     Table(Table),
 }
 
@@ -36,9 +39,26 @@ pub struct LoadPlan {
     pub packet_size: usize,
     /// Positions among the pipeline's inputs. Empty if no step could tell how packets are cut.
     pub group_by: Vec<usize>,
-    pub max_deleted: Option<Limit>,
+    /// The positions among the inputs of the source table's key, which orders the rows of a group.
+    pub order_by: Vec<usize>,
+    /// What the deliveries of its source or journal are.
+    pub delivers: Option<Delivers>,
+    pub extent: Extent,
+    /// The target's fields that `extent` names.
+    pub slicing: Slicing,
+    /// A request speaks only for the slices that it brings.
+    pub is_scoped: bool,
+    pub naming: Naming,
+    /// The fields of a journal that come negated in before images.
+    pub negated: Vec<usize>,
+    /// The target's fields whose values differ from run to run.
+    pub volatile: Vec<usize>,
+    /// What computes the key of an image that the steps do not let through.
+    pub leavers: Option<Subset>,
     /// The tables that its lookups and routines read, by name.
     pub reads_tables: BTreeMap<String, Table>,
+    /// Those of them that routines read.
+    pub granted_tables: BTreeSet<String>,
     pub reads_control: BTreeSet<String>,
     /// A routine's result for a row can depend on other rows.
     pub has_packet_routine: bool,
@@ -54,14 +74,14 @@ impl From {
     pub fn name(&self) -> &str {
         match self {
             Self::Source(source) => &source.name,
-            Self::Table(table) => &table.name,
+            Self::Journal(table) | Self::Table(table) => &table.name,
         }
     }
 
     pub fn table(&self) -> Option<&Table> {
         match self {
             Self::Source(_) => None,
-            Self::Table(table) => Some(table),
+            Self::Journal(table) | Self::Table(table) => Some(table),
         }
     }
 }
@@ -76,8 +96,36 @@ impl LoadPlan {
         self.from.table().into_iter().chain(self.reads_tables.values())
     }
 
-    pub fn follows_changes(&self) -> bool {
+    /// Whether what another load writes gives it work.
+    pub fn follows_table(&self) -> bool {
         !self.is_full && self.from.table().is_some()
+    }
+
+    pub fn follows_changes(&self) -> bool {
+        !self.is_full && matches!(self.from, From::Table(_))
+    }
+
+    pub fn is_self_load(&self) -> bool {
+        self.from.name() == self.target.name
+    }
+
+    /// Each with its position among the steps.
+    pub fn lookups(&self) -> impl Iterator<Item = (usize, &LookupStep)> {
+        self.pipeline.steps.iter().enumerate().filter_map(|(at, step)| match &step.action {
+            Action::Lookup(lookup) => Some((at, lookup)),
+            _ => None,
+        })
+    }
+
+    /// The fields of the target that it overwrites.
+    pub fn overwritten(&self) -> impl Iterator<Item = usize> {
+        self.target.data().filter(|&at| self.holder.writes[at] && self.target.aggregates[at].is_none())
+    }
+
+    /// Whether the two overwrite a field from tables, and so may not bring the same key.
+    pub fn is_rival_of(&self, other: &Self) -> bool {
+        let are_alike = self.target.name == other.target.name && self.follows_changes() && other.follows_changes();
+        are_alike && self.name != other.name && self.overwritten().any(|at| other.holder.writes[at])
     }
 }
 
@@ -101,7 +149,7 @@ impl Plan {
             let mut changed: BTreeSet<&str> = BTreeSet::new();
             for (load, chosen) in self.loads.iter().zip(&mut chosen) {
                 let follows = with_followers
-                    && load.follows_changes()
+                    && load.follows_table()
                     && load.upstream().any(|table| changed.contains(table.name.as_str()));
                 if is_named(load) || follows {
                     *chosen = true;

@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 
 use super::builder::{Builder, Draft};
 use crate::formats::{Notation, parse_column};
-use crate::model::{Error, Field, Place, Result, text};
+use crate::model::{Error, Field, Place, Result, TableKind, text};
 use crate::project::{Phase, Routine, StepKind, StepRow};
 use crate::sandbox::{Declared, Grant, Role, Signature, Yields};
 use crate::transform::{Action, BoundRoutine, Context, FieldMessages};
@@ -32,11 +32,7 @@ impl Builder<'_, '_> {
             self.pipeline.functions.push(bound);
         }
         if !self.pipeline.functions.is_empty() {
-            let context = Context {
-                environment: self.checker.environment.clone(),
-                tables: Default::default(),
-                notation: Arc::default(),
-            };
+            let context = Context { environment: self.checker.environment.clone(), ..Context::default() };
             let functions =
                 self.pipeline.functions.iter().map(|bound| bound.function(&context, &FieldMessages::default()));
             self.own_engine = Some(context.environment.engine(functions.collect()));
@@ -48,11 +44,12 @@ impl Builder<'_, '_> {
         let Some(bound) = self.bind(row, routine) else { return Vec::new() };
         let (signature, name, place) = (bound.routine.signature().clone(), bound.routine.name(), &row.place);
         let (definition, is_filter) = (bound.definition.clone(), row.phase == Phase::Filter);
+        let reads_control = bound.reads_control() || (is_filter && !bound.grants.is_empty());
         let action = if is_filter { Action::FilterRoutine(bound) } else { Action::Routine(bound) };
-        let mut draft = Draft::new(row.phase, name.clone(), place, action, definition);
+        let mut draft = Draft { reads_control, ..Draft::new(row.phase, name.clone(), place, action, definition) };
         (draft.is_volatile, draft.drops_rows) = (signature.sees_request, signature.yields != Yields::One);
         if is_filter {
-            return self.add(Draft { reads: self.visible.clone(), ..draft });
+            return self.add(Draft { reads: self.visible.clone(), drops_rows: true, ..draft });
         }
         self.has_packet_routine |= !signature.independent;
 
@@ -157,7 +154,10 @@ impl Builder<'_, '_> {
 
     fn follow_grant(&mut self, grant: &Grant, row: &StepRow) {
         match grant {
-            Grant::Read(store) => _ = self.read_table(store, &row.place),
+            Grant::Read(store) => {
+                let table = self.read_table(store, &row.place);
+                self.granted_tables.extend(table.map(|table| table.name.clone()));
+            }
             Grant::Control(name) => _ = self.reads_control.insert(name.clone()),
             Grant::Set(_) | Grant::Delete if row.phase == Phase::Rule => {
                 self.error(
@@ -172,6 +172,12 @@ impl Builder<'_, '_> {
                     self.from.name()
                 ));
                 self.error(error.help("skip the rows in the routine, or make this a full load"), &row.place);
+            }
+            Grant::Delete if self.target.kind == TableKind::Journal => {
+                self.error(
+                    Error::invalid(format!("no routine may delete from the journal `{}`", self.target.name)),
+                    &row.place,
+                );
             }
             Grant::Set(_) | Grant::Delete => {}
         }

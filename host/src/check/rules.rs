@@ -165,7 +165,10 @@ impl Builder<'_, '_> {
         let fiscal_years = &self.checker.environment.fiscal_years;
         draft.is_volatile |= sql::VOLATILE.contains(&function);
         match (function, arguments) {
-            ("control", [Some(name)]) => _ = self.reads_control.insert(name.clone()),
+            ("control", [Some(name)]) => {
+                self.reads_control.insert(name.clone());
+                draft.reads_control = true;
+            }
             ("control", _) => {
                 return Err(Error::invalid("`control` takes a name in quotes, as in control('KEY_DATE')"));
             }
@@ -183,6 +186,7 @@ impl Builder<'_, '_> {
             self.pipeline.functions.iter().find(|bound| bound.routine.signature().name.eq_ignore_ascii_case(function))
         {
             draft.is_volatile |= bound.routine.signature().sees_request;
+            draft.reads_control |= bound.reads_control();
             draft.definition += &bound.definition;
         }
         Ok(())

@@ -10,14 +10,14 @@ use super::output::table;
 use crate::check::{From, LoadPlan, Plan};
 use crate::model::{Error, Result, text};
 use crate::project::natural_order;
-use crate::source::{self, Delivery};
+use crate::source::Delivery;
 use crate::warehouse::{State, Warehouse};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List each file with its state in each load
     List {
-        /// Only the files of this source or load
+        /// Only the files of this source, journal or load
         source: Option<String>,
     },
     /// Let the next run load a file, as it is now, past the guards
@@ -45,7 +45,7 @@ pub fn deliveries(workspace: &Workspace<'_>, command: &Command) -> Result<()> {
 }
 
 fn loads_of<'a>(plan: &'a Plan, name: Option<&str>) -> Result<Vec<&'a LoadPlan>> {
-    let from_files = plan.loads.iter().filter(|load| matches!(load.from, From::Source(_)));
+    let from_files = plan.loads.iter().filter(|load| !matches!(load.from, From::Table(_)));
     let loads: Vec<&LoadPlan> = from_files
         .clone()
         .filter(|load| name.is_none_or(|name| load.name == name || load.from.name() == name))
@@ -66,7 +66,7 @@ fn history(plan: &Plan, load: &LoadPlan, warehouse: &Warehouse) -> Result<Vec<(D
     files.iter().for_each(|(delivery, _)| _ = ledger.remove(&delivery.path));
     let gone = ledger.into_values().flatten().filter(|entry| entry.state == State::Loaded);
     files.extend(gone.map(|entry| {
-        (Delivery { path: entry.path, state: entry.state, request: entry.request, restamped: None }, false)
+        (Delivery { state: entry.state, request: entry.request, ..Delivery::pending(entry.path) }, false)
     }));
     files.sort_by(|a, b| natural_order(&a.0.path, &b.0.path));
     Ok(files)
@@ -106,7 +106,17 @@ fn decide(workspace: &Workspace<'_>, plan: &Plan, named: &Named, state: State) -
             || (from_here.is_some() && plan.root.join(path).canonicalize().ok() == from_here)
     };
     let paths = files.iter().map(|(_, delivery)| delivery.path.as_str());
-    let meant: Vec<&str> = paths.clone().filter(is_meant).collect::<BTreeSet<_>>().into_iter().collect();
+    let among = |states: fn(State) -> bool| {
+        let paths =
+            files.iter().filter(|(_, delivery)| states(delivery.state)).map(|(_, delivery)| delivery.path.as_str());
+        Some(paths.filter(is_meant).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>())
+            .filter(|meant| !meant.is_empty())
+    };
+    // A journal's deliveries have the names of its files.
+    let meant = among(|state| matches!(state, State::Held | State::Failed))
+        .or_else(|| among(|state| state != State::Loaded))
+        .or_else(|| among(|_| true))
+        .unwrap_or_default();
     let path = match meant.as_slice() {
         [path] => *path,
         [] => return Err(Error::unknown("delivery", &named.file, paths.collect::<BTreeSet<_>>())),
@@ -119,10 +129,8 @@ fn decide(workspace: &Workspace<'_>, plan: &Plan, named: &Named, state: State) -
         delivery.path == path && (load.is_full || delivery.state != State::Loaded)
     };
     let loads: Vec<&LoadPlan> = files.iter().filter(waits).map(|(load, _)| *load).collect();
-    if loads.is_empty() {
-        return Err(Error::invalid(format!("{path} is already loaded")));
-    }
-    let entry = source::decide(&plan.root, path, state, None)?;
+    let (_, delivery) = files.iter().find(waits).ok_or_else(|| Error::invalid(format!("{path} is already loaded")))?;
+    let entry = delivery.entry(&plan.root, state, None)?;
     warehouse.put_entries(loads.iter().map(|load| (load.id(), &entry)))?;
     let names: Vec<&str> = loads.iter().map(|load| load.name.as_str()).collect();
     let effect = if state == State::Accepted {

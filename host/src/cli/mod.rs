@@ -10,6 +10,7 @@ mod run;
 mod sql;
 mod status;
 mod steps;
+mod upkeep;
 mod workspace;
 
 use std::path::PathBuf;
@@ -42,7 +43,7 @@ struct Arguments {
 }
 
 const EXIT_CODES: &str = "Exit codes: 0 done, or nothing to do; 1 data or a routine failed; 2 wrong usage or project; \
-                          3 a guard held a delivery back.";
+                          3 a guard held a delivery back, or one is overdue.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -52,7 +53,7 @@ enum Command {
     Plan(run::Arguments),
     /// Run loads; by default every delta load
     Run(run::Arguments),
-    /// Query tables and their change logs
+    /// Query tables, their change logs, and views
     Sql(sql::Arguments),
     /// Show what is loaded and what is pending
     Status,
@@ -63,6 +64,10 @@ enum Command {
     /// List the sources' files, or decide about one that is held back
     #[command(subcommand)]
     Deliveries(deliveries::Command),
+    /// Check the stored files, and compare each table with what computing it afresh gives
+    Verify(upkeep::Verify),
+    /// Load a table afresh from its journal, files or source tables, under today's rules
+    Rebuild(upkeep::Rebuild),
     /// Read and set control values
     #[command(subcommand)]
     Control(control::Command),
@@ -98,6 +103,8 @@ fn execute(arguments: Arguments, output: &Output) -> Result<()> {
         Command::Monitor(arguments) => monitor::monitor(workspace, &arguments),
         Command::Steps(arguments) => steps::steps(workspace, &arguments),
         Command::Deliveries(command) => deliveries::deliveries(workspace, &command),
+        Command::Verify(arguments) => upkeep::verify(workspace, &arguments),
+        Command::Rebuild(arguments) => upkeep::rebuild(workspace, &arguments),
         Command::Control(command) => control::control(workspace, &command),
         Command::Plugin(command) => plugin::plugin(workspace, &command),
     }

@@ -18,7 +18,7 @@ use crate::sql::{self, Answer, Environment};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A query; NAME is a table, and changes.NAME its change log
+    /// A query; NAME is a table or view, and changes.NAME a table's change log
     query: String,
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
@@ -47,7 +47,8 @@ pub fn sql(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<()> {
         fiscal_years: project.settings.fiscal_years,
     };
     let tables: Vec<_> = project.tables.into_iter().map(|object| object.table).collect();
-    let answer = sql::query(&arguments.query, &tables, warehouse, &environment)?;
+    let views: Vec<_> = project.views.into_iter().map(|view| view.value).collect();
+    let answer = sql::query(&arguments.query, &tables, &views, warehouse, &environment)?;
     let fields = answer.schema().fields().clone();
     match arguments.format {
         _ if output.is_json => json(answer, &fields, output),

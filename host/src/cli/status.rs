@@ -5,8 +5,9 @@ use serde_json::json;
 
 use super::Workspace;
 use super::output::table;
+use super::workspace::fixed_time;
 use crate::check::{LoadPlan, Plan};
-use crate::load::{self, Pending};
+use crate::load::{self, Options, Pending, Reason};
 use crate::model::text::{counted, grouped};
 use crate::model::{Result, Table, TableKind};
 use crate::warehouse::{State, Status, Warehouse};
@@ -65,8 +66,9 @@ fn table_status<'a>(table: &'a Table, warehouse: &Warehouse) -> Result<TableStat
 }
 
 fn load_status<'a>(plan: &Plan, load: &'a LoadPlan, warehouse: &Warehouse) -> Result<LoadStatus<'a>> {
-    let pending = match load::pending(plan, load, warehouse)? {
+    let pending = match load::pending(plan, load, warehouse, &Options { now: fixed_time()?, ..Options::default() })? {
         Pending::Nothing => None,
+        Pending::Table(Reason::Changes { lookups: true, .. }) => Some("changes of a table that it looks up".into()),
         Pending::Table(reason) => Some(
             reason
                 .to_reconcile()

@@ -63,6 +63,18 @@ impl Digest {
         Ok(digest)
     }
 
+    /// The hashes of a file's beginnings of the given rising lengths.
+    pub fn of_beginnings(path: &Path, lengths: impl Iterator<Item = u64>) -> io::Result<Vec<String>> {
+        let digest = Self::default();
+        let (mut file, mut hashes) = (Hashed { file: File::open(path)?, digest: digest.clone() }, Vec::new());
+        for length in lengths {
+            let more = file.by_ref().take(length - digest.bytes());
+            io::copy(&mut BufReader::with_capacity(more.limit().min(1 << 18) as usize, more), &mut io::sink())?;
+            hashes.push(digest.hash());
+        }
+        Ok(hashes)
+    }
+
     pub fn hash(&self) -> String {
         format!("{:032x}", lock(&self.0).0.digest128())
     }

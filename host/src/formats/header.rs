@@ -30,19 +30,28 @@ impl Header {
         let delimiters = dialect.delimiter.as_ref().map_or(DELIMITERS, std::slice::from_ref);
         let line_starts = std::iter::once(0).chain(memchr::memchr2_iter(b'\n', b'\r', start).map(|at| at + 1));
         let mut nearest: Option<Self> = None;
+        // Without a header, the cells are all columns or just the required ones. A column can be wanted twice.
+        let mut distinct: Vec<&Wanted> = Vec::new();
+        for column in wanted.iter().filter(|_| !dialect.header) {
+            distinct.extend(distinct.iter().all(|other| other.headings != column.headings).then_some(column));
+        }
+        let required = distinct.iter().filter(|column| column.required).count();
         for at in line_starts.filter(|&at| !matches!(start.get(at), None | Some(b'\n' | b'\r'))).take(MAX_TITLE_LINES) {
             let readings = delimiters.iter().filter_map(|&delimiter| Self::read(start, at, is_end, delimiter, wanted));
             let rank = |line: &Self| match dialect.header {
                 true => line.rank(),
-                false => (usize::from(line.headings.len() == wanted.len()), line.headings.len()),
+                false => (usize::from([required, distinct.len()].contains(&line.headings.len())), line.headings.len()),
             };
             let Some(best) = readings.min_by_key(|line| Reverse(rank(line))) else { continue };
             if best.headings.iter().all(String::is_empty) {
                 continue;
             }
             if !dialect.header {
-                let found = (0..wanted.len()).map(|position| vec![position]).collect();
-                return Ok(Some(Self { headings: vec![String::new(); wanted.len()], found, end: 0, ..best }));
+                let has_all = best.headings.len() == distinct.len();
+                distinct.retain(|column| has_all || column.required);
+                let found = |column: &Wanted| distinct.iter().position(|other| other.headings == column.headings);
+                let found = wanted.iter().map(|column| found(column).into_iter().collect()).collect();
+                return Ok(Some(Self { headings: vec![String::new(); distinct.len()], found, end: 0, ..best }));
             }
             if best.missing(wanted).next().is_none() {
                 return best.unambiguous(file, wanted).map(Some);

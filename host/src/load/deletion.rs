@@ -4,15 +4,14 @@ use arrow::buffer::BooleanBuffer;
 use roaring::RoaringBitmap;
 
 use crate::model::range::Range;
-use crate::model::{Error, Failure, Field, Result, parallel};
+use crate::model::{Error, Failure, Field, Result};
 use crate::transform::RangeTable;
-use crate::warehouse::{Part, Version};
+use crate::warehouse::Version;
 
 /// For each file of `version`, the rows that pass any of the range tables.
 pub fn rows(version: &Version, deletions: &[Vec<Range>], threads: usize) -> Result<Vec<RoaringBitmap>> {
-    let mut cleared = vec![RoaringBitmap::new(); version.files.len()];
     if deletions.is_empty() {
-        return Ok(cleared);
+        return Ok(vec![RoaringBitmap::new(); version.files.len()]);
     }
     let blame = |mut error: Error| {
         error.kind = Failure::Failed;
@@ -24,32 +23,13 @@ pub fn rows(version: &Version, deletions: &[Vec<Range>], threads: usize) -> Resu
     deletions.iter().try_for_each(|ranges| RangeTable::new(ranges, &version.table.fields).map(drop)).map_err(blame)?;
     let tables = distinct.into_iter().map(|ranges| RangeTable::new(ranges, &fields)).collect::<Result<Vec<_>>>()?;
 
-    let passing = |(file, part): (usize, Part)| {
-        let (columns, count) = (part.read(&fields)?, part.rows.len() as usize);
+    let passing = version.rows().filter(&fields, threads, |part, columns| {
+        let count = part.rows.len() as usize;
         let mut any = BooleanBuffer::new_unset(count);
         for table in &tables {
-            any = &any
-                | &table
-                    .passes(|at| columns[at].clone())
-                    .try_fold(BooleanBuffer::new_set(count), |all, passes| Ok::<_, Error>(&all & &passes?))?;
+            any = &any | &table.all_pass(&columns, count)?;
         }
-        Ok((
-            file,
-            part.rows
-                .iter()
-                .zip(any.iter())
-                .filter(|(_, passes)| *passes)
-                .map(|(row, _)| row)
-                .collect::<RoaringBitmap>(),
-        ))
-    };
-    let mut parts = Vec::new();
-    for (position, file) in version.files.iter().enumerate() {
-        parts.extend(file.data.parts(&file.live)?.into_iter().map(|part| Ok((position, part))));
-    }
-    parallel::in_order(threads, parts.into_iter(), passing, |(file, rows)| {
-        cleared[file] |= rows;
-        Ok(())
+        Ok(any.set_indices_u32().collect())
     })?;
-    Ok(cleared)
+    Ok(passing.0.into_iter().map(|(_, rows)| rows).collect())
 }

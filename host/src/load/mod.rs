@@ -1,29 +1,48 @@
 //! Decides which requests a load needs, runs each, and commits it.
 
 mod deletion;
+mod deliveries;
+mod from_delivery;
+mod from_table;
+mod leavers;
+mod named;
+mod overdue;
 mod pass;
 mod pending;
+mod rebuild;
+mod redo;
 mod request;
+mod rivals;
+mod sequence;
+mod verify;
 
+use std::collections::HashSet;
 use std::time::Instant;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 
-pub use pending::{Pending, deliveries, pending};
+pub use deliveries::deliveries;
+pub use pending::{Pending, Reason, pending};
+pub use verify::{Finding, Verdict};
 
-use self::request::{Attempt, Work};
+use self::request::{Attempt, Replay};
 use crate::check::{From, LoadPlan, Plan};
 use crate::model::{Counts, Error, Result};
-use crate::project::natural_order;
-use crate::source::{self, Delivery};
-use crate::warehouse::{Request, State, Status, Warehouse};
+use crate::warehouse::{Commit, Entry, Request, Status, Warehouse};
 
+#[derive(Default)]
 pub struct Options {
     pub threads: usize,
     /// Lets every request pass the deletion guard.
     pub allow_deletions: bool,
     /// Stands in for the clock.
     pub now: Option<DateTime<Utc>>,
+    /// The first and the last period that windows speak for.
+    pub window: Option<[String; 2]>,
+    /// Files wait if the value in their name that orders them is above this.
+    pub until: Option<String>,
+    /// Files are marked as fetched, and nothing moves.
+    pub no_transfer: bool,
 }
 
 /// What a run tells its caller as it goes.
@@ -37,10 +56,11 @@ pub enum Event<'a> {
         total: u64,
     },
     Finished(&'a Request),
-    /// A load could not even begin a request.
+    /// Something is wrong outside any request.
     Refused(&'a Error),
 }
 
+#[derive(Clone, Copy)]
 pub struct Runner<'a> {
     pub plan: &'a Plan,
     pub warehouse: &'a Warehouse,
@@ -48,102 +68,119 @@ pub struct Runner<'a> {
     pub observer: &'a (dyn Fn(Event<'_>) + Sync),
 }
 
-impl Runner<'_> {
-    /// A load that fails stops only itself.
-    pub fn run(&self, loads: &[&LoadPlan]) {
-        for load in loads {
-            if let Err(error) = self.run_load(load) {
-                (self.observer)(Event::Refused(&error.within(format!("`{}` cannot run", load.name))));
-            }
-        }
+impl Options {
+    pub fn now(&self) -> DateTime<Utc> {
+        self.now.unwrap_or_else(Utc::now)
     }
 
-    fn run_load(&self, load: &LoadPlan) -> Result<()> {
-        self.plan.admit(&load.target, self.warehouse)?;
-        load.upstream().try_for_each(|table| self.warehouse.admit(table))?;
-        match &load.from {
-            From::Table(table) => match pending::of_table(load, table, self.warehouse)? {
-                None => tracing::debug!(load = load.name, "nothing to do"),
-                Some(reason) => _ = self.request(load, &Work::Table(table, reason))?,
-            },
-            From::Source(source) => {
-                let ledger = self.warehouse.ledger(load.id())?;
-                let deliveries = source::survey(&self.plan.root, source, &ledger)?;
-                self.warehouse.put_entries(
-                    deliveries.iter().filter_map(|delivery| Some((load.id(), delivery.restamped.as_ref()?))),
-                )?;
-                // Names that the pattern no longer matches follow another scheme, and say nothing of order.
-                let pattern = glob::Pattern::new(source.files.trim_start_matches("./")).map_err(Error::bug)?;
-                let is_current = |path: &str| pattern.matches(path) || pattern.matches_path(&self.plan.root.join(path));
-                let loaded = ledger.iter().filter(|(path, entries)| {
-                    is_current(path) && entries.iter().any(|entry| entry.state == State::Loaded)
-                });
-                let newest = loaded.map(|(path, _)| path.as_str()).max_by(|a, b| natural_order(a, b));
-                for delivery in due(load, &deliveries) {
-                    let overtaken_by = newest.filter(|newest| natural_order(&delivery.path, newest).is_lt());
-                    if self.request(load, &Work::File { source, delivery, overtaken_by })? != Status::Ok {
-                        break;
-                    }
-                }
-            }
+    /// Refuses an option that none of the loads would heed.
+    pub fn check(&self, loads: &[&LoadPlan]) -> Result<()> {
+        let has_window = |load: &&LoadPlan| load.delivers == Some(crate::project::Delivers::Window);
+        let has_order = |load: &&LoadPlan| !load.naming.order.is_empty() || matches!(load.from, From::Journal(_));
+        if self.window.is_some() && !loads.iter().any(has_window) {
+            return Err(Error::invalid("`--window` is given, but none of these loads reads windows"));
+        }
+        if self.until.is_some() && !loads.iter().any(has_order) {
+            return Err(Error::invalid(
+                "`--until` is given, but no value in their names orders the files of these loads",
+            )
+            .help("name that field in `files`, as in \"inbox/sales_{day}.csv\""));
         }
         Ok(())
     }
+}
 
-    fn request(&self, load: &LoadPlan, work: &Work<'_>) -> Result<Status> {
-        let (id, clock, now) =
-            (self.warehouse.next_request()?, Instant::now(), self.options.now.unwrap_or_else(Utc::now));
-        let _span = tracing::info_span!("request", id, load = load.name).entered();
-        let mut request = Request {
-            id,
-            load: load.name.clone(),
-            target: load.target.name.clone(),
-            status: Status::Ok,
-            rows: Counts::default(),
-            from: work.name().into(),
-            started: now.to_rfc3339_opts(SecondsFormat::Secs, true),
-            seconds: 0.0,
-            steps: Vec::new(),
-            messages: Vec::new(),
-            error: None,
-        };
-        (self.observer)(Event::Started { load: &load.name, from: work.name() });
-        let attempt = Attempt { runner: self, load, id, now }.make(work, &mut request);
-        request.seconds = clock.elapsed().as_secs_f64();
-        let committed =
-            attempt.and_then(|(commit, entry)| self.warehouse.record(&request, entry.as_ref(), Some(commit)));
-        tracing::info!(elapsed = ?clock.elapsed(), committed = committed.is_ok(), "done");
-        let recorded = committed.or_else(|error| self.record_failure(work, &mut request, error));
-        (self.observer)(Event::Finished(&request));
-        recorded.map(|()| request.status)
+impl Runner<'_> {
+    /// A load that fails stops only itself.
+    pub fn run(&self, loads: &[&LoadPlan]) {
+        let mut expected = HashSet::new();
+        for into_one_table in loads.chunk_by(|a, b| a.target.name == b.target.name) {
+            if let Err(error) = self.keeping_rivals_apart(into_one_table) {
+                (self.observer)(Event::Refused(&error));
+            }
+            for load in into_one_table.iter().filter(|load| !load.is_full && expected.insert(load.from.name())) {
+                let overdue = self.overdue(load).unwrap_or_else(|error| vec![error]);
+                overdue.iter().for_each(|error| (self.observer)(Event::Refused(error)));
+            }
+        }
     }
 
-    fn record_failure(&self, work: &Work<'_>, request: &mut Request, error: Error) -> Result<()> {
-        request.status = Status::of(Some(&error));
-        request.error = Some(error);
-        request.rows = Counts {
-            read: request.rows.read,
-            filtered: request.rows.filtered,
-            rejected: request.rows.rejected,
-            ..Counts::default()
+    fn run_load(&self, load: &LoadPlan) {
+        let run = || {
+            self.admit(load)?;
+            let From::Table(table) = &load.from else { return self.run_deliveries(load) };
+            let Some(reason) = pending::of_table(load, table, self.warehouse)? else { return Ok(()) };
+            let request =
+                self.request(load, &table.name, None, |attempt, request| attempt.load_table(table, reason, request));
+            self.finish(&request, None)
         };
-        let state = if request.status == Status::Held { State::Held } else { State::Failed };
-        let entry = match work {
-            Work::File { delivery, .. } => {
-                source::decide(&self.plan.root, &delivery.path, state, Some(request.id)).ok()
-            }
-            Work::Table(..) => None,
+        if let Err(error) = run() {
+            (self.observer)(Event::Refused(&error.within(format!("`{}` cannot run", load.name))));
+        }
+    }
+
+    fn admit(&self, load: &LoadPlan) -> Result<()> {
+        self.plan.admit(&load.target, self.warehouse)?;
+        load.upstream().try_for_each(|table| self.warehouse.admit(table))
+    }
+
+    /// Makes a request, and commits it if it is good. `make` fills in the record as far as it gets.
+    fn request<'l>(
+        &self,
+        load: &'l LoadPlan,
+        from: &str,
+        replay: Option<Replay<'_>>,
+        make: impl FnOnce(&Attempt<'_, 'l>, &mut Request) -> Result<Commit<'l>>,
+    ) -> Request {
+        let (clock, now) = (Instant::now(), self.options.now());
+        let mut request = new_request(&load.name, &load.target.name, from, now);
+        (self.observer)(Event::Started { load: &load.name, from });
+        let attempt = || {
+            request.id = self.warehouse.next_request()?;
+            let _span = tracing::info_span!("request", id = request.id, load = load.name).entered();
+            let commit =
+                Attempt::new(self, load, (request.id, now), replay).and_then(|attempt| make(&attempt, &mut request));
+            request.seconds = clock.elapsed().as_secs_f64();
+            let committed = commit.and_then(|commit| self.warehouse.commit(&request, commit));
+            tracing::info!(elapsed = ?clock.elapsed(), committed = committed.is_ok(), "done");
+            committed
         };
+        if let Err(error) = { attempt }() {
+            fail(&mut request, error);
+        }
+        request
+    }
+
+    /// Tells of a request, and records it if it is not good.
+    fn finish(&self, request: &Request, entry: Option<Entry>) -> Result<()> {
+        (self.observer)(Event::Finished(request));
+        if request.status == Status::Ok {
+            return Ok(());
+        }
         // First, because it may be what frees the disk.
         self.warehouse.remove_garbage()?;
-        self.warehouse.record(request, entry.as_ref(), None)
+        self.warehouse.record(request, entry.as_ref())
     }
 }
 
-/// The deliveries that a load takes if it runs now, unless one of them stops it.
-fn due<'a>(load: &LoadPlan, deliveries: &'a [Delivery]) -> Vec<&'a Delivery> {
-    match load.is_full {
-        true => deliveries.iter().rfind(|delivery| delivery.state != State::Skipped).into_iter().collect(),
-        false => deliveries.iter().filter(|delivery| !delivery.state.is_settled()).collect(),
+fn new_request(load: &str, target: &str, from: &str, now: DateTime<Utc>) -> Request {
+    Request {
+        id: 0,
+        load: load.into(),
+        target: target.into(),
+        status: Status::Ok,
+        rows: Counts::default(),
+        from: from.into(),
+        started: now.to_rfc3339_opts(SecondsFormat::Secs, true),
+        seconds: 0.0,
+        steps: Vec::new(),
+        messages: Vec::new(),
+        error: None,
     }
+}
+
+fn fail(request: &mut Request, error: Error) {
+    let Counts { read, filtered, rejected, .. } = request.rows;
+    (request.status, request.error) = (Status::of(Some(&error)), Some(error));
+    request.rows = Counts { read, filtered, rejected, ..Counts::default() };
 }

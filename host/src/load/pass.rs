@@ -1,117 +1,166 @@
 //! One pass of a request's rows through its steps and into an activation, on all threads.
 
-use super::{Event, deletion};
-use crate::activate::{self, Activation, Outcome};
-use crate::check::LoadPlan;
+use super::{Event, deletion, leavers};
+use crate::activate::{self, Activation, Closing, Outcome, Scope, Slices, Slicing};
+use crate::check::{From, LoadPlan};
 use crate::model::fingerprint::Key;
-use crate::model::{BadRow, Error, Mode, Packet, Result, parallel, text};
-use crate::source::{self, Delivered, Input, Pieces};
+use crate::model::{BadRow, Error, Mode, Packet, Place, Result, parallel, text};
+use crate::source::{self, Delivered, Input, Pieces, Selector};
 use crate::transform::{Rejected, Tally, Transformer};
 use crate::warehouse::{Level, Message, Request, StepReport, Version};
 
 pub struct Pass<'a> {
     pub load: &'a LoadPlan,
     pub input: &'a dyn Input,
+    pub cursor: Option<&'a Selector<'a>>,
     pub transformer: &'a Transformer<'a>,
+    /// For withdrawn rows: it looks up in the tables as they were when those were loaded.
+    pub former: &'a Transformer<'a>,
+    pub slicing: &'a Slicing,
     pub threads: usize,
     pub observer: &'a (dyn Fn(Event<'_>) + Sync),
 }
 
+/// What a pass has noticed of its rows.
+#[derive(Default)]
+pub struct Seen {
+    pub tally: Tally,
+    pub slices: Slices,
+    /// The before images, less the after images.
+    unpaired: i64,
+}
+
+impl Seen {
+    fn add(&mut self, other: Self) {
+        self.tally.add(other.tally);
+        other.slices.list.into_iter().for_each(|(key, slice)| self.slices.add(key, slice));
+        self.unpaired += other.unpaired;
+    }
+}
+
 impl Pass<'_> {
+    /// `is_scoped` confines the request to the slices that it brings.
     pub fn activate<A: Activation>(
         &self,
         (activation, mut state): (A, A::State),
-        version: &Version,
-        tally: &mut Tally,
+        (version, is_scoped): (&Version, bool),
+        seen: &mut Seen,
     ) -> Result<Outcome> {
         let prepare = |piece: &mut A::Piece, packet| activation.prepare(piece, packet);
-        self.transform(tally, &prepare, &|piece| activation.seal(piece), &mut |piece| {
+        self.transform(seen, &prepare, &|piece| activation.seal(piece), &mut |piece| {
             activation.take(&mut state, piece)
         })?;
-        tracing::debug!(rows = tally.read, "transformed");
-        activation.finish(state, &deletion::rows(version, &tally.deletions, self.threads)?)
+        tracing::debug!(rows = seen.tally.read, "transformed");
+        let scope =
+            (is_scoped && !self.slicing.is_whole()).then(|| Scope::find(seen.slices.clone(), version, self.threads));
+        let cleared = deletion::rows(version, &seen.tally.deletions, self.threads)?;
+        activation.finish(state, &Closing { cleared, scope: scope.transpose()?, is_paired: seen.unpaired <= 0 })
+    }
+
+    /// Reads the rows, and does nothing with them.
+    pub fn skim(&self, seen: &mut Seen) -> Result<()> {
+        let admit = |delivered, seen: &mut Seen| self.admit(delivered, seen);
+        self.stream(self.input.pieces()?, seen, &admit, &|(), _| Ok(()), &|()| Ok(()), &mut Ok)
     }
 
     /// Gives each transformed packet to `add`. Fails if a row is bad.
     fn transform<P: Default + Send>(
         &self,
-        tally: &mut Tally,
+        seen: &mut Seen,
         add: &(dyn Fn(&mut P, Packet) -> Result<()> + Sync),
         seal: &(dyn Fn(&mut P) -> Result<()> + Sync),
         take: &mut (dyn FnMut(P) -> Result<()> + Send),
     ) -> Result<()> {
         let (load, pieces) = (self.load, self.input.pieces()?);
         if load.group_by.is_empty() {
-            return self.stream(
-                pieces,
-                tally,
-                &|delivered, tally| self.steps(admit(delivered, tally)?, tally),
-                add,
-                seal,
-                take,
-            );
+            let work = |delivered, seen: &mut Seen| self.steps(self.admit(delivered, seen)?, seen);
+            return self.stream(pieces, seen, &work, add, seal, take);
+        }
+        let admitted = self.collect(pieces, seen, &|delivered, seen| self.admit(delivered, seen))?;
+        let grouped = source::by_group(admitted, [&load.group_by, &load.order_by], load.packet_size)?;
+        let steps = |(packet, _), seen: &mut Seen| self.steps(packet, seen);
+        if let From::Table(_) = load.from {
+            return self.stream(grouped, seen, &steps, add, seal, take);
         }
         // Grouping moves rows, and activation needs them in the order of their file again.
-        let grouped = source::by_group(self.collect(pieces, tally, &admit)?, &load.group_by, load.packet_size);
-        let transformed = self.collect(grouped, tally, &|(packet, _), tally| self.steps(packet, tally))?;
-        self.stream(
-            source::by_origin(transformed, load.packet_size),
-            tally,
-            &|(packet, _), _| Ok(packet),
-            add,
-            seal,
-            take,
-        )
+        let ordered = source::by_origin(self.collect(grouped, seen, &steps)?, load.packet_size);
+        self.stream(ordered, seen, &|(packet, _), _| Ok(packet), add, seal, take)
     }
 
-    fn steps(&self, packet: Packet, tally: &mut Tally) -> Result<Packet> {
-        let mut packet = self.transformer.run(packet, tally)?;
-        let faults = activate::faults(&self.load.target, &packet);
+    /// Counts a packet as read, and takes out the rows that the cursor has passed and those that came bad.
+    fn admit(&self, delivered: Delivered, Seen { tally, unpaired, .. }: &mut Seen) -> Result<Packet> {
+        let read = delivered.0.rows.len() as u64;
+        let (mut packet, faults) = match self.cursor {
+            Some(cursor) => cursor.select(delivered)?,
+            None => delivered,
+        };
+        (tally.read, tally.filtered) = (tally.read + read, tally.filtered + read - packet.rows.len() as u64);
+        if self.load.holder.feed == activate::Feed::BeforeAfterImages {
+            *unpaired += packet
+                .rows
+                .iter()
+                .map(|row| i64::from(row.mode == Mode::Before) - i64::from(row.mode == Mode::After))
+                .sum::<i64>();
+        }
         tally.reject(&mut packet, faults)?;
         Ok(packet)
     }
 
-    fn collect(&self, pieces: Pieces<'_>, tally: &mut Tally, work: &Work<'_>) -> Result<Vec<Packet>> {
+    fn steps(&self, packet: Packet, Seen { tally, slices, .. }: &mut Seen) -> Result<Packet> {
+        let load = self.load;
+        let delivered = load.leavers.as_ref().map(|key| (key, packet.clone()));
+        let mut packet = if packet.withdrawn { self.former } else { self.transformer }.run(packet, tally)?;
+        let mut faults = activate::faults(&load.target, &load.holder, load.is_self_load(), &packet);
+        faults.extend(self.slicing.faults(&packet)?);
+        tally.reject(&mut packet, faults)?;
+        Slices::of_packet(self.slicing, &packet).into_iter().for_each(|(key, slice)| slices.add(key, slice));
+        match delivered.filter(|_| tally.fatal.is_none() && tally.rejected == 0) {
+            Some((key, delivered)) => leavers::add(packet, &delivered, (&load.target, key), self.transformer),
+            None => Ok(packet),
+        }
+    }
+
+    fn collect(&self, pieces: Pieces<'_>, seen: &mut Seen, work: &Work<'_>) -> Result<Vec<Packet>> {
         let mut all = Vec::new();
         let add = |packets: &mut Vec<Packet>, packet| {
             packets.push(packet);
             Ok(())
         };
-        self.stream(pieces, tally, work, &add, &|_| Ok(()), &mut gather(&mut all))?;
+        self.stream(pieces, seen, work, &add, &|_| Ok(()), &mut gather(&mut all))?;
         Ok(all)
     }
 
     fn stream<P: Default + Send>(
         &self,
         pieces: Pieces<'_>,
-        tally: &mut Tally,
+        seen: &mut Seen,
         work: &Work<'_>,
         add: &(dyn Fn(&mut P, Packet) -> Result<()> + Sync),
         seal: &(dyn Fn(&mut P) -> Result<()> + Sync),
         take: &mut (dyn FnMut(P) -> Result<()> + Send),
     ) -> Result<()> {
         let work_on = |piece: source::Piece<'_>| {
-            let (mut tally, mut made) = (Tally::default(), P::default());
+            let (mut seen, mut made) = (Seen::default(), P::default());
             for delivered in piece {
-                let packet = work(delivered?, &mut tally)?;
-                if tally.is_lost() {
+                let packet = work(delivered?, &mut seen)?;
+                if seen.tally.is_lost() {
                     break;
                 }
                 add(&mut made, packet)?;
             }
-            seal(&mut made).map(|()| (tally, made))
+            seal(&mut made).map(|()| (seen, made))
         };
         let streamed = parallel::in_order(self.threads, pieces, work_on, |(more, made)| {
-            tally.add(more);
+            seen.add(more);
             let (done, total) = self.input.progress();
             (self.observer)(Event::Progress { done, total });
-            match self.failure(tally, true) {
+            match self.failure(&seen.tally, true) {
                 Some(error) => Err(error),
-                None if tally.rejected > 0 => Ok(()),
+                None if seen.tally.rejected > 0 => Ok(()),
                 None => take(made),
             }
         });
-        streamed.and_then(|()| self.failure(tally, false).map_or(Ok(()), Err))
+        streamed.and_then(|()| self.failure(&seen.tally, false).map_or(Ok(()), Err))
     }
 
     /// Why the request fails. While it is `reading`, only if there is no point in looking for more.
@@ -158,38 +207,22 @@ impl Pass<'_> {
         request.messages.extend(self.transformer.field_messages());
     }
 
-    /// Reads the rows again to name two that have `key`, which costs nothing unless it happens.
-    pub fn explain_repeat(&self, key: Key) -> Error {
+    /// Reads the rows again for those that have `key`, which costs nothing unless two claim it. Each comes with
+    /// the key in words.
+    pub fn rows_with(&self, key: Key) -> Result<Vec<(Place, String)>> {
         let (table, mut found) = (&self.load.target, Vec::new());
+        let is_journal = table.kind == crate::model::TableKind::Journal;
         let add = |found: &mut Vec<(u64, String)>, packet: Packet| {
             let rows = table.keys(&packet.columns, packet.rows.len()).into_iter().zip(&packet.rows).enumerate();
-            let same = rows.filter(|(_, (other, row))| *other == key && row.mode != Mode::Before).take(2);
+            let same =
+                rows.filter(|(_, (other, row))| *other == key && (is_journal || row.mode != Mode::Before)).take(2);
             found.extend(
                 same.map(|(at, (_, row))| (row.origin, table.describe_key(&table.key_columns(&packet.columns), at))),
             );
             Ok(())
         };
-        if let Err(error) = self.transform(&mut Tally::default(), &add, &|_| Ok(()), &mut gather(&mut found)) {
-            return error;
-        }
-        let [(first, described), (second, _), ..] = found.as_slice() else {
-            return Error::bug("a repeated key was not found again");
-        };
-        let (first, second) = (self.input.place(*first), self.input.place(*second));
-        match first.line.zip(second.line) {
-            Some((a, b)) => Error::failed(format!("the key {described} comes twice, on lines {a} and {b}"))
-                .at(&second)
-                .help(format!(
-                    "remove one of the rows, or add the field that tells them apart to the key of `{}`",
-                    table.name
-                )),
-            None => {
-                Error::failed(format!("two rows would overwrite each other at the key {described} of `{}`", table.name))
-                    .note(format!("one is {first}"))
-                    .note(format!("the other is {second}"))
-                    .help("add the field that tells them apart to the key, or make the target a cube")
-            }
-        }
+        self.transform(&mut Seen::default(), &add, &|_| Ok(()), &mut gather(&mut found))?;
+        Ok(found.into_iter().take(2).map(|(origin, key)| (self.input.place(origin), key)).collect())
     }
 }
 
@@ -200,11 +233,4 @@ fn gather<T: Send>(all: &mut Vec<T>) -> impl FnMut(Vec<T>) -> Result<()> + Send 
     }
 }
 
-type Work<'a> = dyn Fn(Delivered, &mut Tally) -> Result<Packet> + Sync + 'a;
-
-/// Counts a packet as read, and takes out the rows that came bad.
-fn admit((mut packet, faults): Delivered, tally: &mut Tally) -> Result<Packet> {
-    tally.read += packet.rows.len() as u64;
-    tally.reject(&mut packet, faults)?;
-    Ok(packet)
-}
+type Work<'a> = dyn Fn(Delivered, &mut Seen) -> Result<Packet> + Sync + 'a;

@@ -2,9 +2,11 @@
 
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::Options;
+use super::deliveries::{deliveries, due};
 use crate::check::{From, LoadPlan, Plan};
 use crate::model::{Error, Result, Table};
-use crate::source::{self, Delivery};
+use crate::source::Delivery;
 use crate::warehouse::{LoadState, Warehouse};
 
 /// Why a load from a table has a request to make.
@@ -12,12 +14,16 @@ use crate::warehouse::{LoadState, Warehouse};
 pub enum Reason {
     First,
     Full,
-    /// Its source has changed since this version.
-    Changes(u64),
+    /// Its source, or with `lookups` a table that it looks up, has changed since this request.
+    Changes {
+        since: u64,
+        lookups: bool,
+    },
     NewDefinition,
     NewInputs,
-    /// Its source has changed, and one changed row can change the result of others.
+    /// One changed row can change the result of others.
     PacketRoutine,
+    Extreme,
 }
 
 impl Reason {
@@ -25,9 +31,10 @@ impl Reason {
     pub fn to_reconcile(self) -> Option<&'static str> {
         match self {
             Self::NewDefinition => Some("its rules, filter, customizing or plugins have changed"),
-            Self::NewInputs => Some("a table or control value that it reads has changed"),
+            Self::NewInputs => Some("a control value that it reads has changed, or a table that a routine reads"),
             Self::PacketRoutine => Some("a routine's result for a row can depend on other rows"),
-            Self::First | Self::Full | Self::Changes(_) => None,
+            Self::Extreme => Some("a row that had a minimum or maximum has changed"),
+            Self::First | Self::Full | Self::Changes { .. } => None,
         }
     }
 }
@@ -39,53 +46,52 @@ pub enum Pending {
 }
 
 /// What a delta load would take up if it ran now.
-pub fn pending(plan: &Plan, load: &LoadPlan, warehouse: &Warehouse) -> Result<Pending> {
+pub fn pending(plan: &Plan, load: &LoadPlan, warehouse: &Warehouse, options: &Options) -> Result<Pending> {
     Ok(match &load.from {
         _ if load.is_full => Pending::Nothing,
         From::Table(table) => of_table(load, table, warehouse)?.map_or(Pending::Nothing, Pending::Table),
-        From::Source(_) => {
-            let due: Vec<Delivery> =
-                super::due(load, &deliveries(plan, load, warehouse)?).into_iter().cloned().collect();
+        From::Source(_) | From::Journal(_) => {
+            let due = due(load, deliveries(plan, load, warehouse)?, warehouse, options)?;
             if due.is_empty() { Pending::Nothing } else { Pending::Deliveries(due) }
         }
     })
 }
 
-/// The files of a load's source, as the load sees them.
-pub fn deliveries(plan: &Plan, load: &LoadPlan, warehouse: &Warehouse) -> Result<Vec<Delivery>> {
-    match &load.from {
-        From::Source(source) => source::survey(&plan.root, source, &warehouse.ledger(load.id())?),
-        From::Table(_) => Ok(Vec::new()),
-    }
-}
-
 pub(super) fn of_table(load: &LoadPlan, table: &Table, warehouse: &Warehouse) -> Result<Option<Reason>> {
-    let now = state_now(load, warehouse)?;
+    let now = state_now(load, warehouse, 0)?;
     Ok(match warehouse.load_state(load.id())? {
         _ if load.is_full => Some(Reason::Full),
         None => (warehouse.version_number(&table.name)? > 0).then_some(Reason::First),
         Some(last) if last.definition != now.definition => Some(Reason::NewDefinition),
         Some(last) if last.inputs != now.inputs => Some(Reason::NewInputs),
-        Some(last) if last.position == now.position => None,
-        Some(_) if load.has_packet_routine => Some(Reason::PacketRoutine),
-        Some(last) => Some(Reason::Changes(last.position)),
+        Some(last) => match last.looked_up != now.looked_up {
+            false if last.position == now.position => None,
+            lookups if load.has_packet_routine && (lookups || load.group_by.is_empty()) => Some(Reason::PacketRoutine),
+            lookups => Some(Reason::Changes { since: last.request, lookups }),
+        },
     })
 }
 
 /// The state that a good request of the load would leave.
-pub(super) fn state_now(load: &LoadPlan, warehouse: &Warehouse) -> Result<LoadState> {
-    let versions = load
-        .reads_tables
-        .keys()
-        .map(|table| Ok((table, warehouse.version_number(table)?)))
-        .collect::<Result<Vec<_>>>()?;
+pub(super) fn state_now(load: &LoadPlan, warehouse: &Warehouse, request: u64) -> Result<LoadState> {
+    let version = |table: &String| Ok((table.clone(), warehouse.version_number(table)?));
+    let granted = load.granted_tables.iter().map(version).collect::<Result<Vec<_>>>()?;
+    let looked_up = |frozen: bool| {
+        load.lookups().filter(move |(_, lookup)| lookup.is_frozen == frozen).map(|(_, lookup)| &lookup.table.name)
+    };
+    let was_frozen = warehouse.load_state(load.id())?.map(|last| last.frozen).unwrap_or_default();
     let mut control = warehouse.control()?;
     control.retain(|name, _| load.reads_control.contains(name));
     Ok(LoadState {
+        request,
         position: load.from.table().map_or(Ok(0), |table| warehouse.version_number(&table.name))?,
         // What a full load has left is not what the changes since then would apply to.
         definition: format!("{}{}", load.definition, if load.is_full { " full" } else { "" }),
         key_definition: load.key_definition.clone(),
-        inputs: format!("{:032x}", xxh3_128(&serde_json::to_vec(&(versions, control)).map_err(Error::bug)?)),
+        inputs: format!("{:032x}", xxh3_128(&serde_json::to_vec(&(granted, control)).map_err(Error::bug)?)),
+        looked_up: looked_up(false).map(version).collect::<Result<_>>()?,
+        frozen: looked_up(true)
+            .map(|table| (table.clone(), was_frozen.get(table).copied().unwrap_or(request)))
+            .collect(),
     })
 }

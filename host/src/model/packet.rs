@@ -2,8 +2,13 @@
 
 use std::ops::AddAssign;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, BooleanArray, UInt32Array};
+use arrow::compute::kernels::numeric::neg;
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::take_arrays;
 use serde::{Deserialize, Serialize};
+
+use super::Result;
 
 /// The name under which rules, routines and change logs see a row's [`Mode`].
 pub const RECORDMODE: &str = "recordmode";
@@ -20,6 +25,8 @@ pub enum Mode {
     Before,
     Reverse,
     Delete,
+    /// An after image that the load's steps did not let through, of which only the key is known.
+    Left,
 }
 
 impl Mode {
@@ -33,13 +40,18 @@ impl Mode {
             Self::New => "N",
             Self::Additive => "A",
             Self::Before => "X",
-            Self::Reverse => "R",
+            Self::Reverse | Self::Left => "R",
             Self::Delete => "D",
         }
     }
 
     pub fn from_letter(letter: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|mode| mode.letter().eq_ignore_ascii_case(letter.trim()))
+    }
+
+    /// Whether files, journals and change logs show the row's measures negated.
+    pub fn takes_back(self) -> bool {
+        matches!(self, Self::Before | Self::Reverse)
     }
 
     /// Whether the row goes from an overwriting store.
@@ -66,14 +78,38 @@ impl Row {
 
 /// Rows in columns. Values are always the true ones: the sign of a before image is applied only
 /// where it is summed or shown.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Packet {
     /// Counts the packets of a request from 0.
     pub number: u64,
     /// The rows have left their source store, so what they once brought is to be taken back.
     pub withdrawn: bool,
+    /// The request that wrote the rows to the table that they come from.
+    pub written: u64,
     pub rows: Vec<Row>,
     pub columns: Vec<ArrayRef>,
+}
+
+impl Packet {
+    /// The rows at the given positions.
+    pub fn only(&self, rows: Vec<u32>) -> Result<Self> {
+        Ok(Self {
+            rows: rows.iter().map(|&row| self.rows[row as usize]).collect(),
+            columns: take_arrays(&self.columns, &UInt32Array::from(rows), None)?,
+            ..*self
+        })
+    }
+
+    /// Turns true values into those that are shown, or back, in the given columns.
+    pub fn negate_before_images(&mut self, columns: &[usize]) -> Result<()> {
+        if self.rows.iter().any(|row| row.mode.takes_back()) {
+            let negated: BooleanArray = self.rows.iter().map(|row| row.mode.takes_back()).collect();
+            for &at in columns {
+                self.columns[at] = zip(&negated, &neg(&self.columns[at])?, &self.columns[at])?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Why one row of a column or packet is bad.

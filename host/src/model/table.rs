@@ -1,18 +1,37 @@
-//! The shape of a keyed table.
+//! The shape of a table.
 
 use std::fmt;
 
 use arrow::array::ArrayRef;
-use arrow::util::display::array_value_to_string;
 use serde::{Deserialize, Serialize};
 
-use super::{Field, fingerprint, text};
+use super::{Field, FieldType, RECORDMODE, REQUEST, fingerprint, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TableKind {
     Store,
     Cube,
+    Journal,
+}
+
+/// What becomes of the values that several rows bring for one key, in a field that is not overwritten.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Aggregate {
+    Sum,
+    Min,
+    Max,
+}
+
+impl Aggregate {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::Min => "min",
+            Self::Max => "max",
+        }
+    }
 }
 
 impl fmt::Display for TableKind {
@@ -20,11 +39,12 @@ impl fmt::Display for TableKind {
         f.write_str(match self {
             Self::Store => "store",
             Self::Cube => "cube",
+            Self::Journal => "journal",
         })
     }
 }
 
-/// A store or a cube. `key` and `measures` are positions in `fields`.
+/// `key` and `measures` are positions in `fields`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Table {
     pub name: String,
@@ -32,6 +52,8 @@ pub struct Table {
     pub fields: Vec<Field>,
     pub key: Vec<usize>,
     pub measures: Vec<usize>,
+    /// One for each field.
+    pub aggregates: Vec<Option<Aggregate>>,
 }
 
 impl Table {
@@ -42,6 +64,34 @@ impl Table {
     /// The positions of the fields outside the key.
     pub fn data(&self) -> impl Iterator<Item = usize> {
         (0..self.fields.len()).filter(|position| !self.key.contains(position))
+    }
+
+    pub fn aggregated(&self, way: Aggregate) -> impl Iterator<Item = usize> {
+        (0..self.fields.len()).filter(move |&at| self.aggregates[at] == Some(way))
+    }
+
+    /// Whether its rows count their contributions.
+    pub fn has_aggregates(&self) -> bool {
+        self.kind == TableKind::Cube || self.aggregates.iter().any(Option::is_some)
+    }
+
+    /// What a journal adds to each row. The record mode comes last.
+    pub fn stamps(&self) -> Vec<Field> {
+        let stamps = [
+            (REQUEST, FieldType::Integer),
+            ("request_date", FieldType::Date),
+            ("request_time", FieldType::Time),
+            (RECORDMODE, FieldType::Text(Some(1))),
+        ];
+        stamps
+            .into_iter()
+            .filter(|_| self.kind == TableKind::Journal)
+            .map(|(name, kind)| Field::new(name, kind))
+            .collect()
+    }
+
+    pub fn fields_and_stamps(&self) -> Vec<Field> {
+        [self.fields.clone(), self.stamps()].concat()
     }
 
     pub fn key_fields(&self) -> Vec<Field> {
@@ -66,8 +116,7 @@ impl Table {
     /// `doc = "45", item = "10"`, from the key columns alone.
     pub fn describe_key(&self, key_columns: &[ArrayRef], row: usize) -> String {
         let part = |(&position, column): (&usize, &ArrayRef)| {
-            let value = array_value_to_string(column, row).unwrap_or_default();
-            format!("{} = {}", self.fields[position].name, text::quoted(&value))
+            format!("{} = {}", self.fields[position].name, text::quoted(&text::value(column, row)))
         };
         self.key.iter().zip(key_columns).map(part).collect::<Vec<_>>().join(", ")
     }

@@ -1,5 +1,10 @@
 //! Wording that messages share.
 
+/// A value as `sql` shows it, with nothing for NULL.
+pub fn value(column: &arrow::array::ArrayRef, row: usize) -> String {
+    arrow::util::display::array_value_to_string(column, row).unwrap_or_default()
+}
+
 /// A value from a file, short enough for a message and harmless to a terminal.
 pub fn quoted(value: &str) -> String {
     format!("\"{}\"", shortened(value, 80))

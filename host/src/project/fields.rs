@@ -13,8 +13,16 @@ const MAX_FIELDS: usize = 10_000;
 pub struct Shape {
     pub columns: Vec<At<Column>>,
     pub measures: Vec<String>,
+    pub units: Vec<Unit>,
     /// A type could not be read and stands as text, so complaints about types would mislead.
     pub doubtful: bool,
+}
+
+/// A number, and the field that holds its currency or unit.
+#[derive(Debug, Clone)]
+pub struct Unit {
+    pub of: String,
+    pub field: At<String>,
 }
 
 impl Shape {
@@ -44,7 +52,7 @@ pub struct Shapes(HashMap<String, Option<Shape>>);
 
 impl Shapes {
     pub fn read(objects: &[Object<'_>], problems: &Problems) -> Self {
-        let shaped = objects.iter().filter(|object| !matches!(object.kind, "transformation" | "load"));
+        let shaped = objects.iter().filter(|object| !matches!(object.kind, "transformation" | "load" | "view"));
         let by_name: HashMap<&str, &Object<'_>> = shaped.clone().map(|object| (object.name.as_str(), object)).collect();
         let mut shapes = Self(HashMap::new());
         for object in shaped {
@@ -86,8 +94,7 @@ impl Shapes {
             if let Some(first) = seen.insert(name.to_lowercase(), node.place.clone()) {
                 node.refuse(Error::invalid(format!("`{name}` differs only in case from the field at {first}")));
             }
-            let column =
-                At { value: column(name, &node, object.kind == "source", &mut shape.doubtful), place: node.place };
+            let column = At { value: column(name, &node, object.kind == "source", &mut shape), place: node.place };
             match shape.position(&column.field.name) {
                 Some(position) => shape.columns[position] = column,
                 None => shape.columns.push(column),
@@ -95,6 +102,9 @@ impl Shapes {
         }
         if is_whole && !(1..=MAX_FIELDS).contains(&shape.columns.len()) {
             problems.error(Error::invalid(format!("a {} has from 1 to 10,000 fields", object.kind)), &section.place);
+        }
+        for unit in shape.units.iter().filter(|_| is_whole) {
+            shape.positions(std::slice::from_ref(&unit.field), problems);
         }
         let measures = (object.kind != "cube").then(|| section.get("measures")).flatten().filter(|_| is_whole);
         for name in measures.map(|node| node.texts()).unwrap_or_default() {
@@ -119,7 +129,7 @@ fn sorted<'a, T>(by_name: &HashMap<&'a str, T>) -> Vec<&'a str> {
     names
 }
 
-fn column(name: String, node: &Node<'_>, of_source: bool, doubtful: &mut bool) -> Column {
+fn column(name: String, node: &Node<'_>, of_source: bool, shape: &mut Shape) -> Column {
     if name.trim() != name || name.is_empty() || name.starts_with('_') || name.contains(char::is_control) {
         node.refuse(
             Error::invalid(format!("`{name}` cannot be the name of a field")).help("start it with a letter or digit"),
@@ -130,11 +140,14 @@ fn column(name: String, node: &Node<'_>, of_source: bool, doubtful: &mut bool) -
         Some(details) => details.require("type", "\"text\"").and_then(|kind| kind.parse()),
         None => node.parse(),
     };
-    *doubtful |= kind.is_none();
+    shape.doubtful |= kind.is_none();
     let mut column = Column::new(Field::new(name, kind.unwrap_or(FieldType::Text(None))));
     let Some(details) = details else { return column };
     details.get("description").and_then(|node| node.text());
-    details.not_built(&["unit"]);
+    if let Some(field) = details.get("unit").and_then(|node| node.text()) {
+        shape.units.retain(|unit| !column.field.is_named(&unit.of));
+        shape.units.push(Unit { of: column.field.name.clone(), field });
+    }
     let reading = |key| {
         let node = details.get(key)?;
         if !of_source {

@@ -1,9 +1,9 @@
 //! `[transformation.NAME]` and `[load.NAME]`.
 
 use super::document::{Node, not_built};
-use super::{At, Object};
+use super::{At, Extent, Object};
 use crate::model::range::{Comparison, Range, Sign};
-use crate::model::{Error, Limit, Place};
+use crate::model::{Aggregate, Error, Place};
 
 const DEFAULT_PACKET_SIZE: usize = 8192;
 
@@ -16,6 +16,8 @@ pub struct Transformation {
     pub to: At<String>,
     /// Target fields, each with its formula.
     pub rules: Vec<(String, At<String>)>,
+    /// The fields of a store that it does not overwrite.
+    pub aggregates: Vec<(Aggregate, At<String>)>,
 }
 
 #[derive(Debug, Clone)]
@@ -28,7 +30,7 @@ pub struct Load {
     pub filter: Filter,
     pub packet_size: usize,
     pub group_by: Vec<At<String>>,
-    pub max_deleted: Option<Limit>,
+    pub extent: Extent,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -40,7 +42,10 @@ pub struct Filter {
 impl Transformation {
     pub(super) fn read(object: &Object<'_>) -> Option<Self> {
         let section = &object.section;
-        section.not_built(&["sum", "min", "max"]);
+        let listed = |way: Aggregate| {
+            section.get(way.word()).into_iter().flat_map(|node| node.texts()).map(move |name| (way, name))
+        };
+        let aggregates = [Aggregate::Sum, Aggregate::Min, Aggregate::Max].into_iter().flat_map(listed).collect();
         let from = section.require("from", "\"SOURCE\"").and_then(|node| node.text());
         let to = section.require("to", "\"TABLE\"").and_then(|node| node.text());
         let rules =
@@ -54,6 +59,7 @@ impl Transformation {
             from: from?,
             to: to?,
             rules,
+            aggregates,
         })
     }
 }
@@ -80,13 +86,13 @@ impl Load {
             filter: Filter::default(),
             packet_size: DEFAULT_PACKET_SIZE,
             group_by: Vec::new(),
-            max_deleted: None,
+            extent: Extent::default(),
         }
     }
 
     pub(super) fn read(object: &Object<'_>) -> Option<Self> {
         let section = &object.section;
-        section.not_built(&["max_errors", "per", "window"]);
+        section.not_built(&["max_errors"]);
         if let Some(node) = section.get("on_error")
             && node.choose(&[("fail", false), ("stack", true)]) == Some(true)
         {
@@ -99,9 +105,9 @@ impl Load {
         let packet_size = section.get("packet_size").and_then(|node| node.number(1..=1_000_000));
         let packet_size = packet_size.map_or(DEFAULT_PACKET_SIZE, |size| size as usize);
         let group_by = section.get("group_by").map(|node| node.texts()).unwrap_or_default();
-        let max_deleted = section.get("max_deleted").and_then(|node| node.parse());
+        let extent = Extent::read(section);
         let plain = Self::plain(&object.name, &section.place, object.order, transformation?);
-        Some(Self { is_full, filter, packet_size, group_by, max_deleted, ..plain })
+        Some(Self { is_full, filter, packet_size, group_by, extent, ..plain })
     }
 }
 

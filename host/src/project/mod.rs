@@ -1,10 +1,12 @@
 //! A project as its files state it, with the place of each statement. Names are not yet resolved.
 
+mod contract;
 mod customizing;
 mod document;
 mod fields;
 mod files;
 mod flows;
+mod names;
 mod problems;
 mod settings;
 mod sources;
@@ -13,16 +15,19 @@ mod tables;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+pub use contract::{Cursor, Delivers, Expect, Extent};
 pub use customizing::{Conversion, Lookup, OnFail, OnMiss, Phase, Routine, StepKind, StepRow};
-pub use document::not_built;
+pub use fields::Unit;
 pub use files::{matching_files, natural_order};
-pub use flows::{Load, Transformation};
+pub use flows::{Filter, Load, Transformation};
+pub use names::{FileNames, parse_value};
 pub use problems::{At, Problem, Problems, Severity};
 pub use settings::Settings;
-pub use sources::{Delivers, Source};
+pub use sources::{ModeColumn, Source};
 pub use tables::TableObject;
 
 use crate::model::{Error, Place, Result};
+use afterimage_sql::View;
 use document::{Document, Section, Text};
 use fields::Shapes;
 
@@ -37,9 +42,16 @@ pub struct Project {
     pub tables: Vec<TableObject>,
     pub transformations: Vec<Transformation>,
     pub loads: Vec<Load>,
+    pub views: Vec<At<View>>,
     /// The active rows of the customizing tables, in order.
     pub steps: Vec<StepRow>,
     pub broken: Vec<String>,
+}
+
+fn view(object: &Object<'_>) -> Option<At<View>> {
+    object.section.get("layer").and_then(|node| node.text());
+    let At { value: sql, place } = object.section.require("sql", "\"select …\"")?.text()?;
+    Some(At { value: View { name: object.name.clone(), sql }, place })
 }
 
 /// One `[KIND.NAME]` of a project file.
@@ -84,7 +96,7 @@ impl Project {
                 project.settings = Settings::read(&top);
             }
             objects.extend(declared(&top));
-            top.not_built(&["journal", "view", "chain"]);
+            top.not_built(&["chain"]);
             top.finish();
         }
         objects.iter_mut().enumerate().for_each(|(order, object)| object.order = order);
@@ -102,6 +114,7 @@ impl Project {
                 "source" => Source::read(object, &shapes).map(|source| self.sources.push(source)),
                 "transformation" => Transformation::read(object).map(|read| self.transformations.push(read)),
                 "load" => Load::read(object).map(|load| self.loads.push(load)),
+                "view" => view(object).map(|view| self.views.push(view)),
                 _ => TableObject::read(object, &shapes).map(|table| self.tables.push(table)),
             };
             if added.is_none() {
@@ -109,6 +122,7 @@ impl Project {
             }
             object.section.finish();
         }
+        self.tables.iter_mut().for_each(|table| table.settle_aggregates(&self.transformations, problems));
     }
 }
 
@@ -127,7 +141,7 @@ fn included(root: &Path, main: &Document<'_>, problems: &Problems) -> Vec<Text> 
 
 fn declared<'a>(top: &Section<'a>) -> Vec<Object<'a>> {
     let mut objects = Vec::new();
-    for kind in ["source", "store", "cube", "transformation", "load"] {
+    for kind in ["source", "journal", "store", "cube", "view", "transformation", "load"] {
         for (name, node) in
             top.get(kind).and_then(|node| node.section()).map(|group| group.entries()).unwrap_or_default()
         {

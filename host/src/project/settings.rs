@@ -75,7 +75,7 @@ fn bytes(text: &str) -> Result<u64> {
     })
 }
 
-fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {
+pub(super) fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     let (number, unit) = text.trim().split_at(text.trim().find(|character: char| !character.is_ascii_digit())?);
     number.parse::<u64>().ok()?.checked_mul(units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?.1)
 }

@@ -1,28 +1,26 @@
 //! `[source.NAME]`.
 
-use super::Object;
-use super::document::{Node, Section, not_built};
-use super::fields::Shapes;
+use super::document::{Node, Section};
+use super::fields::{Shapes, Unit};
+use super::{Cursor, Delivers, Expect, Extent, FileNames, Object};
 use crate::formats::{Column, Dialect};
-use crate::model::{Error, Field, FieldType, Limit, Mode, RECORDMODE, Result};
+use crate::model::{Error, Field, FieldType, Mode, RECORDMODE, Result};
 
 #[derive(Debug, Clone)]
 pub struct Source {
     pub name: String,
-    /// A path or glob.
-    pub files: String,
+    pub files: FileNames,
     pub delivers: Delivers,
+    pub extent: Extent,
+    pub cursor: Option<Cursor>,
+    pub expect: Option<Expect>,
     pub columns: Vec<Column>,
+    /// Positions in `columns`.
+    pub measures: Vec<usize>,
+    pub units: Vec<Unit>,
     pub recordmode: Option<ModeColumn>,
-    pub max_deleted: Option<Limit>,
     pub dialect: Dialect,
     pub doubtful: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Delivers {
-    Snapshot,
-    AfterImages,
 }
 
 /// The column that holds each row's record mode.
@@ -36,11 +34,11 @@ pub struct ModeColumn {
 impl Source {
     pub(super) fn read(object: &Object<'_>, shapes: &Shapes) -> Option<Self> {
         let section = &object.section;
-        section.not_built(&["per", "window", "cursor", "expect"]);
         section.get("layer").and_then(|node| node.text());
-        let files = section.require("files", "\"inbox/*.csv\"").and_then(|node| node.read(pattern));
-        let delivers = section.require("delivers", "\"snapshot\"").and_then(|node| delivers(&node));
-        let max_deleted = section.get("max_deleted").and_then(|node| node.parse());
+        let files = section.require("files", "\"inbox/*.csv\"");
+        let delivers = section.require("delivers", "\"snapshot\"").and_then(|node| node.choose(&Delivers::WORDS));
+        let (extent, cursor) = (Extent::read(section), section.get("cursor"));
+        let expect = section.get("expect").and_then(|node| Expect::read(&node));
         let null: Vec<String> =
             section.get("null").iter().flat_map(Node::items).filter_map(|item| item.scalar()).collect();
         let (dialect, mut recordmode) = (dialect(section), section.get(RECORDMODE).and_then(|node| mode_column(&node)));
@@ -60,47 +58,51 @@ impl Source {
             recordmode.get_or_insert_with(|| ModeColumn { column: columns[position].clone(), values: Vec::new() });
         }
         recordmode.iter_mut().for_each(|mode| mode.column.field = Field::new(RECORDMODE, FieldType::Text(None)));
-        let name = object.name.clone();
-        Some(Self {
-            name,
-            files: files?,
-            delivers: delivers?,
+
+        let fields: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
+        let files = files.and_then(|node| node.read(|files| FileNames::new(files, &fields)));
+        let cursor = cursor.and_then(|node| Cursor::read(&node, &fields));
+        let (files, delivers) = (files?, delivers?);
+        columns.iter_mut().for_each(|column| column.wanted.required = !files.fields.contains(&column.field));
+        let source = Self {
+            name: object.name.clone(),
+            measures: (0..fields.len()).filter(|&at| shape.measures.contains(&fields[at].name)).collect(),
+            units: shape.units.clone(),
+            doubtful: shape.doubtful,
+            files,
+            delivers,
+            extent,
+            cursor,
+            expect,
             columns,
             recordmode,
-            max_deleted,
             dialect,
-            doubtful: shape.doubtful,
-        })
+        };
+        source.check(section);
+        Some(source)
+    }
+
+    /// Refuses the keys that do not go together.
+    fn check(&self, section: &Section<'_>) {
+        let refuse = |key, message: &str, help: &str| {
+            section.get(key).into_iter().for_each(|node| node.refuse(Error::invalid(message).help(help)));
+        };
+        if self.delivers.is_whole() {
+            let message = "the rows that a cursor leaves out of a snapshot or window would count as deleted";
+            refuse("cursor", message, "remove it: only what has changed is stored anyway");
+        }
+        if self.delivers != Delivers::Window {
+            refuse("window", "this source does not deliver windows", "set `delivers = \"window\"`, or remove this");
+        }
+        if self.delivers == Delivers::BeforeAfterImages && self.recordmode.is_none() {
+            let help = "name the column that holds it, as in `recordmode = \"op\"`";
+            refuse("delivers", "before images cannot be told from after images without a record mode", help);
+        }
     }
 
     pub fn fields(&self) -> Vec<Field> {
         self.columns.iter().map(|column| column.field.clone()).collect()
     }
-}
-
-fn pattern(files: &str) -> Result<String> {
-    if files.contains('{') {
-        return Err(not_built("taking a `{field}` from the name of a file"));
-    }
-    let files = files.replace('\\', "/");
-    glob::Pattern::new(&files)
-        .map_err(|cause| Error::invalid(format!("`{files}` is not a valid pattern: {}", cause.msg)))?;
-    Ok(files)
-}
-
-fn delivers(node: &Node<'_>) -> Option<Delivers> {
-    let kinds = [
-        ("snapshot", Some(Delivers::Snapshot)),
-        ("after-images", Some(Delivers::AfterImages)),
-        ("window", None),
-        ("before-after-images", None),
-        ("additive", None),
-    ];
-    let delivers = node.choose(&kinds)?;
-    if delivers.is_none() {
-        node.refuse(not_built(format!("`delivers = \"{}\"`", node.scalar()?)));
-    }
-    delivers
 }
 
 fn dialect(section: &Section<'_>) -> Dialect {

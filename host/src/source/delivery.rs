@@ -1,22 +1,68 @@
-//! Compares a source's files with the ledger.
+//! Compares a source's files, or what a journal has kept of them, with the ledger.
 
+use std::cmp::Ordering;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use crate::formats::Digest;
-use crate::model::{IoContext, Result};
-use crate::project::{Source, matching_files};
-use crate::warehouse::{Entry, Ledger, State};
+use crate::model::{Error, IoContext, Result};
+use crate::project::{Source, matching_files, natural_order};
+use crate::warehouse::{Entry, Label, Ledger, Receipt, State, Taken};
 
-/// A file as it is now.
+/// A file as it is now, or as a journal has kept it.
 #[derive(Debug, Clone)]
 pub struct Delivery {
     pub path: String,
+    pub label: Label,
+    /// What is wrong with its name.
+    pub misnamed: Option<Error>,
+    /// The request that put it into a journal.
+    pub kept: Option<(u64, Receipt)>,
     pub state: State,
     /// The request that loaded it, or that was held or failed.
     pub request: Option<u64>,
     /// Its entry with a newer stamp, if it had to be read to see that it is unchanged.
     pub restamped: Option<Entry>,
+}
+
+/// What the values in a file's name are for, by their positions.
+#[derive(Debug, Clone, Default)]
+pub struct Naming {
+    pub lane: Vec<usize>,
+    pub order: Vec<usize>,
+}
+
+impl Delivery {
+    pub fn pending(path: String) -> Self {
+        let (label, state) = (Label::default(), State::Pending);
+        Self { path, label, misnamed: None, kept: None, state, request: None, restamped: None }
+    }
+
+    /// The file that it first came in.
+    pub fn file(&self) -> &str {
+        self.kept.as_ref().map_or(&self.path, |(_, receipt)| &receipt.file)
+    }
+
+    /// An entry that puts what it holds now in `state`.
+    pub fn entry(&self, root: &Path, state: State, request: Option<u64>) -> Result<Entry> {
+        let path = &self.path;
+        if let Some((_, Receipt { bytes, hash, .. })) = &self.kept {
+            return Ok(Entry { path: path.clone(), state, bytes: *bytes, hash: hash.clone(), stamp: None, request });
+        }
+        let stamp = Stamp::of(root, path)?;
+        Ok(stamp.entry(path, Digest::of(&root.join(path)).doing("read", Path::new(path))?.hash(), state, request))
+    }
+
+    fn known_as(self, entry: Option<(&Entry, Option<Entry>)>) -> Self {
+        let Some((entry, restamped)) = entry else { return self };
+        Self { state: entry.state, request: entry.request, restamped, ..self }
+    }
+}
+
+/// Files go by the values in their names, and then by their paths.
+pub fn in_order(a: (&Label, &str), b: (&Label, &str)) -> Ordering {
+    let values = a.0.order.iter().zip(&b.0.order).map(|(a, b)| natural_order(&a.1, &b.1));
+    values.fold(Ordering::Equal, Ordering::then).then_with(|| natural_order(a.1, b.1))
 }
 
 /// A file's size, times and identity.
@@ -67,34 +113,47 @@ impl Stamp {
 }
 
 /// A source's files in the order in which they load.
-pub fn survey(root: &Path, source: &Source, ledger: &Ledger) -> Result<Vec<Delivery>> {
+pub fn of_files(root: &Path, source: &Source, naming: &Naming, ledger: &Ledger) -> Result<Vec<Delivery>> {
+    let fields = &source.files.fields;
     let delivery = |path: String| {
-        let pending = Delivery { path, state: State::Pending, request: None, restamped: None };
+        let (values, misnamed) = source.files.values(&path);
+        let label = Label {
+            source: source.name.clone(),
+            lane: naming.lane.iter().map(|&at| values[at].clone()).collect(),
+            order: naming.order.iter().map(|&at| (fields[at].kind, values[at].clone())).collect(),
+            values: fields.iter().map(|field| field.name.clone()).zip(values).collect(),
+        };
         // A file that cannot be looked at is pending, so that its request says why.
-        ledger.get(&pending.path).and_then(|entries| recognise(root, &pending.path, entries)).unwrap_or(pending)
+        let entry = ledger.get(&path).and_then(|entries| recognise(root, &path, entries));
+        Delivery { label, misnamed, ..Delivery::pending(path) }.known_as(entry)
     };
-    Ok(matching_files(root, &source.files)?.into_iter().map(delivery).collect())
+    let mut deliveries: Vec<Delivery> = matching_files(root, &source.files.glob)?.into_iter().map(delivery).collect();
+    deliveries.sort_by(|a, b| in_order((&a.label, &a.path), (&b.label, &b.path)));
+    Ok(deliveries)
 }
 
-fn recognise(root: &Path, path: &str, entries: &[Entry]) -> Option<Delivery> {
+/// The entry that has a file's content, and its new one if the file's stamp is another.
+fn recognise<'a>(root: &Path, path: &str, entries: &'a [Entry]) -> Option<(&'a Entry, Option<Entry>)> {
     let stamp = Stamp::of(root, path).ok()?;
     let mut same_size = entries.iter().filter(|entry| entry.bytes == stamp.bytes);
-    let known = |entry: &Entry, restamped| Delivery {
-        path: path.into(),
-        state: entry.state,
-        request: entry.request,
-        restamped,
-    };
     let hash = std::cell::LazyCell::new(|| Digest::of(&root.join(path)).ok().map(|digest| digest.hash()));
     same_size.find_map(|entry| match entry.stamp.as_ref() == Some(&stamp.text) {
-        true => Some(known(entry, None)),
+        true => Some((entry, None)),
         false => (hash.as_ref() == Some(&entry.hash))
-            .then(|| known(entry, Some(stamp.entry(path, entry.hash.clone(), entry.state, entry.request)))),
+            .then(|| (entry, Some(stamp.entry(path, entry.hash.clone(), entry.state, entry.request)))),
     })
 }
 
-/// An entry that puts what a file holds now in `state`.
-pub fn decide(root: &Path, path: &str, state: State, request: Option<u64>) -> Result<Entry> {
-    let stamp = Stamp::of(root, path)?;
-    Ok(stamp.entry(path, Digest::of(&root.join(path)).doing("read", Path::new(path))?.hash(), state, request))
+/// A journal's deliveries in the order in which they came, each as `JOURNAL/REQUEST/FILE`.
+pub fn of_journal(name: &str, history: Vec<Taken>, ledger: &Ledger) -> Vec<Delivery> {
+    let delivery = |Taken { request, receipt, .. }| {
+        let receipt: Receipt = receipt.filter(|receipt| receipt.is_transferred)?;
+        let path = format!("{name}/{request}/{}", receipt.file.rsplit('/').next().unwrap_or_default());
+        let entry = ledger.get(&path).and_then(|entries| Some((entries.first()?, None)));
+        Some(
+            Delivery { label: receipt.label.clone(), kept: Some((request, receipt)), ..Delivery::pending(path) }
+                .known_as(entry),
+        )
+    };
+    history.into_iter().filter_map(delivery).collect()
 }

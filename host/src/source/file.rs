@@ -3,13 +3,15 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use arrow::array::AsArray;
+use arrow::array::{Array, ArrayRef, AsArray, Scalar, UInt32Array};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{is_null, take};
 
-use super::{Delivered, Input, Piece, Pieces, Stamp};
+use super::{Delivered, Delivery, Input, Piece, Pieces, Stamp};
 use crate::formats::{Column, Decoded, Digest, Layout, Notation, Reader};
 use crate::model::parallel::lock;
 use crate::model::{Error, Fault, Mode, Packet, Place, RECORDMODE, Result, Row, text};
-use crate::project::Source;
+use crate::project::{Delivers, ModeColumn, Source, parse_value};
 use crate::warehouse::{Entry, State};
 
 /// Headings by which extracts usually name their record mode.
@@ -22,6 +24,8 @@ pub struct FileInput<'a> {
     packet_size: usize,
     /// For each field, whether even a deletion needs it to be right.
     feeds_key: Vec<bool>,
+    /// The fields whose values the name gives, each with a column of that value.
+    named: Vec<(usize, ArrayRef)>,
     stamp: Stamp,
     digest: Digest,
     layout: Arc<Layout>,
@@ -33,11 +37,16 @@ pub struct FileInput<'a> {
 impl<'a> FileInput<'a> {
     pub fn open(
         root: &'a Path,
-        path: &'a str,
+        delivery: &'a Delivery,
         source: &'a Source,
         packet_size: usize,
         feeds_key: Vec<bool>,
     ) -> Result<Self> {
+        delivery.misnamed.clone().map_or(Ok(()), Err)?;
+        let named = source.columns.iter().enumerate().filter_map(|(at, column)| {
+            Some(parse_value(delivery.label.values.get(&column.field.name)?, &column.field).map(|value| (at, value)))
+        });
+        let (named, path) = (named.collect::<Result<_>>()?, &delivery.path);
         let stamp = Stamp::of(root, path)?;
         let reader = open(root, path, source, packet_size)?;
         let (digest, layout) = (reader.digest.clone(), Arc::clone(&reader.layout));
@@ -51,7 +60,7 @@ impl<'a> FileInput<'a> {
             .help(format!("add `recordmode = \"{heading}\"` to the source `{}`", source.name)));
         }
         let (notation, reader) = (Arc::new(layout.notation()), Mutex::new(Some(reader)));
-        Ok(Self { root, path, source, packet_size, feeds_key, stamp, digest, layout, notation, reader })
+        Ok(Self { root, path, source, packet_size, feeds_key, named, stamp, digest, layout, notation, reader })
     }
 
     /// The headings of the columns that are not read.
@@ -73,10 +82,19 @@ impl<'a> FileInput<'a> {
         self.stamp.entry(self.path, self.digest.hash(), State::Loaded, Some(request))
     }
 
-    fn packet(&self, decoded: Decoded) -> Delivered {
-        let Decoded { number, lines, mut columns, mut faults } = decoded;
-        let mut rows: Vec<Row> = lines.into_iter().map(|line| Row::new(line, Mode::After)).collect();
-        if let Some(own) = &self.source.recordmode
+    fn packet(&self, decoded: Decoded) -> Result<Delivered> {
+        let (Decoded { number, lines, mut columns, mut faults }, source) = (decoded, self.source);
+        let usual = if source.delivers == Delivers::Additive { Mode::Additive } else { Mode::After };
+        let mut rows: Vec<Row> = lines.into_iter().map(|line| Row::new(line, usual)).collect();
+        for (at, value) in &self.named {
+            columns[*at] = match &columns[*at] {
+                column if column.null_count() == column.len() => {
+                    take(value, &UInt32Array::from_value(0, rows.len()), None)?
+                }
+                column => zip(&is_null(column)?, &Scalar::new(value), column)?,
+            };
+        }
+        if let Some(own) = &source.recordmode
             && let Some(letters) = columns.pop()
         {
             let misshapen: Vec<usize> =
@@ -84,35 +102,46 @@ impl<'a> FileInput<'a> {
             for (at, letter) in
                 letters.as_string::<i32>().iter().map(|letter| letter.unwrap_or_default().trim()).enumerate()
             {
-                let mode = match own.values.as_slice() {
-                    [] => Mode::from_letter(letter),
-                    values => values.iter().find(|(own, _)| own.eq_ignore_ascii_case(letter)).map(|&(_, mode)| mode),
-                };
-                match mode {
-                    Some(mode) => rows[at] = Row::new(rows[at].origin, mode),
-                    None if misshapen.binary_search(&at).is_ok() => {}
-                    None if own.values.is_empty() => {
-                        faults.push(Fault::of_value(at, letter, Mode::UNKNOWN).in_field(RECORDMODE))
-                    }
-                    None => {
-                        let known = text::listed(own.values.iter().map(|(own, _)| own));
-                        faults.push(
-                            Fault::of_value(at, letter, format!("is not one of this source's record modes, {known}"))
-                                .in_field(RECORDMODE),
-                        );
-                    }
+                match self.mode(own, letter) {
+                    Ok(mode) => rows[at] = Row::new(rows[at].origin, mode),
+                    Err(_) if misshapen.binary_search(&at).is_ok() => {}
+                    Err(cause) => faults.push(Fault::of_value(at, letter, cause).in_field(RECORDMODE)),
                 }
             }
             let is_needed = |name: &String| {
-                self.source
-                    .columns
-                    .iter()
-                    .zip(&self.feeds_key)
-                    .all(|(column, feeds_key)| *feeds_key || column.field.name != *name)
+                let mut columns = source.columns.iter().zip(&self.feeds_key);
+                source.cursor.as_ref().is_some_and(|cursor| cursor.field.name == *name)
+                    || columns.all(|(column, feeds_key)| *feeds_key || column.field.name != *name)
             };
             faults.retain(|fault| rows[fault.row].mode != Mode::Delete || fault.field.as_ref().is_none_or(is_needed));
         }
-        (Packet { number, withdrawn: false, rows, columns }, faults)
+        let mut packet = Packet { number, rows, columns, ..Packet::default() };
+        if source.delivers.adds_up() {
+            packet.negate_before_images(&source.measures)?;
+        }
+        Ok((packet, faults))
+    }
+
+    fn mode(&self, own: &ModeColumn, letter: &str) -> Result<Mode, String> {
+        let mode = match own.values.as_slice() {
+            [] => Mode::from_letter(letter).ok_or(Mode::UNKNOWN)?,
+            values => {
+                values.iter().find(|(own, _)| own.eq_ignore_ascii_case(letter)).map(|&(_, mode)| mode).ok_or_else(
+                    || {
+                        format!(
+                            "is not one of this source's record modes, {}",
+                            text::listed(values.iter().map(|(own, _)| own))
+                        )
+                    },
+                )?
+            }
+        };
+        if mode.takes_back() && self.source.delivers == Delivers::Additive && self.source.measures.is_empty() {
+            return Err(
+                "takes values back, so the source must list under `measures` the numbers that come negated".into()
+            );
+        }
+        Ok(mode)
     }
 }
 
@@ -127,7 +156,7 @@ impl Input for FileInput<'_> {
         let reader =
             lock(&self.reader).take().map_or_else(|| open(self.root, self.path, self.source, self.packet_size), Ok)?;
         let packets = |piece| {
-            Box::new(self.layout.decode(piece, &self.notation).map(|decoded| Ok(self.packet(decoded?)))) as Piece<'_>
+            Box::new(self.layout.decode(piece, &self.notation).map(|decoded| self.packet(decoded?))) as Piece<'_>
         };
         Ok(Box::new(reader.map(move |piece| piece.map(packets))))
     }

@@ -1,14 +1,16 @@
 //! Turns a delivery, or the rows of a table, into packets.
 
+mod cursor;
 mod delivery;
 mod file;
 mod regroup;
 mod table;
 
-pub use delivery::{Delivery, Stamp, decide, survey};
+pub use cursor::Selector;
+pub use delivery::{Delivery, Naming, Stamp, in_order, of_files, of_journal};
 pub use file::FileInput;
-pub use regroup::{by_group, by_origin};
-pub use table::TableInput;
+pub use regroup::{by_group, by_origin, merged};
+pub use table::{TableInput, TableRows};
 
 use crate::model::{Fault, Packet, Place, Result};
 

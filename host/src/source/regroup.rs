@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::Array;
 use arrow::compute::interleave;
+use arrow::row::{RowConverter, SortField};
 use hashbrown::HashMap;
 
 use super::{Piece, Pieces};
@@ -15,34 +16,60 @@ type Pick = (usize, usize);
 /// The rows that one task gets, at least.
 const PIECE_ROWS: usize = 1 << 15;
 
-/// Packets in which rows that are equal in the given columns are together, and otherwise in their
-/// order. A packet grows past `size` to keep a group whole.
-pub fn by_group(packets: Vec<Packet>, columns: &[usize], size: usize) -> Pieces<'static> {
-    let names: Vec<String> = columns.iter().map(ToString::to_string).collect();
-    let (mut groups, mut picks) = (HashMap::new(), Vec::new());
-    for (number, packet) in packets.iter().enumerate() {
-        let grouped = names.iter().zip(columns).map(|(name, &at)| (name.as_str(), &packet.columns[at]));
-        for (row, key) in fingerprint::keys(grouped, packet.rows.len()).into_iter().enumerate() {
-            let next = groups.len() as u64;
-            picks.push((*groups.entry(key).or_insert(next), (number, row)));
+/// Packets in which rows that are equal in the columns `group_by` are together: in the order of the columns
+/// `order_by`, and otherwise in their own. A packet grows past `size` to keep a group whole.
+pub fn by_group(packets: Vec<Packet>, [group_by, order_by]: [&[usize]; 2], size: usize) -> Result<Pieces<'static>> {
+    let (withdrawn, added): (Vec<_>, Vec<_>) = packets.into_iter().partition(|packet| packet.withdrawn);
+    let grouped = |packets: Vec<Packet>| -> Result<_> {
+        let names: Vec<String> = group_by.iter().map(ToString::to_string).collect();
+        let (mut groups, mut picks) = (HashMap::new(), Vec::new());
+        for (number, packet) in packets.iter().enumerate() {
+            let grouped = names.iter().zip(group_by).map(|(name, &at)| (name.as_str(), &packet.columns[at]));
+            for (row, key) in fingerprint::keys(grouped, packet.rows.len()).into_iter().enumerate() {
+                let next = groups.len() as u64;
+                picks.push((*groups.entry(key).or_insert(next), (number, row)));
+            }
         }
-    }
-    cut(packets, picks, size)
+        if let (Some(first), [_, ..]) = (packets.first(), order_by) {
+            let order = |packet: &Packet| order_by.iter().map(|&at| packet.columns[at].clone()).collect::<Vec<_>>();
+            let converter = RowConverter::new(
+                order(first).iter().map(|column| SortField::new(column.data_type().clone())).collect(),
+            )?;
+            let rows = packets
+                .iter()
+                .map(|packet| converter.convert_columns(&order(packet)))
+                .collect::<Result<Vec<_>, _>>()?;
+            picks.sort_by_key(|&(_, (packet, row))| rows[packet].row(row));
+        }
+        Ok(cut(packets, picks, size))
+    };
+    Ok(Box::new(grouped(withdrawn)?.chain(grouped(added)?)))
 }
 
-/// Packets with the rows in the order in which they were delivered.
-pub fn by_origin(packets: Vec<Packet>, size: usize) -> Pieces<'static> {
+/// One packet with the rows of both, in the order in which they were delivered.
+pub fn merged(packets: [Packet; 2]) -> Result<Packet> {
+    let mut ranked = origins(&packets);
+    ranked.sort_by_key(|&(origin, _)| origin);
+    assemble(&packets, packets[0].number, ranked.into_iter().map(|(_, pick)| pick).collect())
+}
+
+fn origins(packets: &[Packet]) -> Vec<(u64, Pick)> {
     let rows = packets
         .iter()
         .enumerate()
         .flat_map(|(number, packet)| packet.rows.iter().enumerate().map(move |(at, row)| (row.origin, (number, at))));
-    let picks = rows.collect();
+    rows.collect()
+}
+
+/// Packets with the rows in the order in which they were delivered.
+pub fn by_origin(packets: Vec<Packet>, size: usize) -> Pieces<'static> {
+    let picks = origins(&packets);
     cut(packets, picks, size)
 }
 
 /// Sorts rows by rank, and cuts only between ranks.
 fn cut(packets: Vec<Packet>, mut ranked: Vec<(u64, Pick)>, size: usize) -> Pieces<'static> {
-    ranked.sort_unstable();
+    ranked.sort_by_key(|&(rank, _)| rank);
     let mut cuts: Vec<Vec<Pick>> = Vec::new();
     for group in ranked.chunk_by(|a, b| a.0 == b.0) {
         if cuts.last().is_none_or(|cut| cut.len() >= size) {
@@ -73,8 +100,8 @@ fn assemble(packets: &[Packet], number: u64, mut picks: Vec<Pick>) -> Result<Pac
     };
     Ok(Packet {
         number,
-        withdrawn: false,
         rows,
         columns: (0..packets[used[0]].columns.len()).map(column).collect::<Result<_>>()?,
+        ..packets[used[0]]
     })
 }

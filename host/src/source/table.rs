@@ -2,37 +2,89 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use arrow::array::{ArrayRef, AsArray};
+
 use super::{Input, Piece, Pieces};
-use crate::model::{Field, Mode, Packet, Place, Result, Row, Table};
-use crate::warehouse::{Difference, Part};
+use crate::model::{Field, Mode, Packet, Place, Result, Row, Table, TableKind};
+use crate::warehouse::{Part, Selection};
+
+/// The rows of a table that a request reads.
+#[derive(Default)]
+pub struct TableRows {
+    pub removed: Selection,
+    pub added: Selection,
+    /// They have not changed, but what they bring may have. They come withdrawn, and then again.
+    pub redone: Selection,
+}
+
+impl From<Selection> for TableRows {
+    fn from(added: Selection) -> Self {
+        Self { added, ..Self::default() }
+    }
+}
 
 pub struct TableInput<'a> {
     table: &'a Table,
+    /// For a journal, its record mode is the last.
     fields: Vec<Field>,
+    /// Positions in `fields`.
+    negated: Vec<usize>,
     packet_size: usize,
-    /// Each with whether its rows are withdrawn. Those come first.
-    parts: Vec<(Part, bool)>,
+    /// Each with whether its rows are withdrawn, for each time that they come.
+    parts: Vec<(Part, &'static [bool])>,
     started: AtomicU64,
 }
 
 impl<'a> TableInput<'a> {
-    pub fn new(table: &'a Table, fields: Vec<Field>, packet_size: usize, rows: &Difference) -> Result<Self> {
-        let withdrawn = rows.removed.parts()?.into_iter().map(|part| (part, true));
-        let parts = withdrawn.chain(rows.added.parts()?.into_iter().map(|part| (part, false))).collect();
-        Ok(Self { table, fields, packet_size, parts, started: AtomicU64::new(0) })
+    /// `negated` names the fields that a journal shows negated in its before images.
+    pub fn new(
+        table: &'a Table,
+        mut fields: Vec<Field>,
+        negated: &[String],
+        packet_size: usize,
+        rows: &TableRows,
+    ) -> Result<Self> {
+        let mut parts = Vec::new();
+        for (rows, withdrawn) in [(&rows.removed, &[true][..]), (&rows.redone, &[true, false]), (&rows.added, &[false])]
+        {
+            parts.extend(rows.parts()?.into_iter().map(|part| (part, withdrawn)));
+        }
+        let negated = (0..fields.len()).filter(|&at| negated.iter().any(|name| fields[at].is_named(name))).collect();
+        fields.extend(table.stamps().pop());
+        Ok(Self { table, fields, negated, packet_size, parts, started: AtomicU64::new(0) })
     }
 
     /// A row's origin is the number of its part, and its own number in that.
     fn packets(&self, position: usize, first_packet: u64) -> Result<Piece<'_>> {
         let (part, withdrawn) = &self.parts[position];
         let starts = (0..part.rows.len()).step_by(self.packet_size);
-        let packet = move |((columns, start), number): ((Result<_>, u64), u64)| {
+        let packets = move |((columns, start), number): ((Result<Vec<ArrayRef>>, u64), u64)| {
             let rows = (start..part.rows.len())
                 .take(self.packet_size)
                 .map(|row| Row::new((position as u64) << 32 | row, Mode::After));
-            Ok((Packet { number, withdrawn: *withdrawn, rows: rows.collect(), columns: columns? }, Vec::new()))
+            let packet = columns.and_then(|columns| {
+                self.with_modes(Packet {
+                    number,
+                    withdrawn: false,
+                    written: part.file.request(),
+                    rows: rows.collect(),
+                    columns,
+                })
+            });
+            let copies = std::iter::repeat_n(packet, withdrawn.len()).zip(*withdrawn);
+            copies.map(|(packet, &withdrawn)| Ok((Packet { withdrawn, ..packet? }, Vec::new())))
         };
-        Ok(Box::new(part.batches(&self.fields, self.packet_size)?.zip(starts).zip(first_packet..).map(packet)))
+        Ok(Box::new(part.batches(&self.fields, self.packet_size)?.zip(starts).zip(first_packet..).flat_map(packets)))
+    }
+
+    fn with_modes(&self, mut packet: Packet) -> Result<Packet> {
+        if let Some(letters) = packet.columns.pop_if(|_| self.table.kind == TableKind::Journal) {
+            for (row, letter) in packet.rows.iter_mut().zip(letters.as_string::<i32>()) {
+                *row = Row::new(row.origin, letter.and_then(Mode::from_letter).unwrap_or(Mode::After));
+            }
+            packet.negate_before_images(&self.negated)?;
+        }
+        Ok(packet)
     }
 }
 
@@ -48,8 +100,16 @@ impl Input for TableInput<'_> {
     }
 
     fn place(&self, origin: u64) -> Place {
-        let key = self.parts[(origin >> 32) as usize].0.read(&self.table.key_fields());
-        let key = key.map(|columns| self.table.describe_key(&columns, origin as u32 as usize)).unwrap_or_default();
+        let (part, row) = (&self.parts[(origin >> 32) as usize].0, origin as u32);
+        let key = match self.table.kind {
+            TableKind::Journal => {
+                format!("request {}, row {}", part.file.request(), part.rows.select(row).unwrap_or(0) + 1)
+            }
+            _ => part
+                .read(&self.table.key_fields())
+                .map(|key| self.table.describe_key(&key, row as usize))
+                .unwrap_or_default(),
+        };
         Place::file(format!("{} ({key})", self.table.name))
     }
 

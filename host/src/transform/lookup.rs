@@ -1,20 +1,24 @@
 //! The steps of lookups.csv.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{is_not_null, take, take_arrays};
+use hashbrown::{HashMap, HashSet};
 
 use super::formula::{Compiled, is_condition};
 use super::runner::describe;
 use super::table_index::{Matches, TableIndex};
 use super::{Applied, Context, Input, Operation};
 use crate::formats::{Notation, Rounding, can_fit, fit};
-use crate::model::{Error, Fault, Field, Result, Table};
+use crate::model::fingerprint::{self, Key};
+use crate::model::{Error, Fault, Field, Packet, Result, Table};
 use crate::project::OnMiss;
 use crate::sandbox::Failed;
 use crate::sql::{Engine, Match};
+use crate::warehouse::{Difference, Version};
 
 /// How many candidates the rest of a condition is tried on at once.
 const CANDIDATES: usize = 1 << 15;
@@ -26,6 +30,7 @@ pub struct LookupStep {
     /// The table's column for each field that the step writes.
     pub columns: Vec<Field>,
     pub on_miss: OnMiss,
+    pub is_frozen: bool,
 }
 
 impl LookupStep {
@@ -49,6 +54,8 @@ pub struct Lookup<'a> {
     row_fields: Vec<Field>,
     writes: Vec<Field>,
     index: TableIndex,
+    /// In its place, for the rows that a request wrote to the source.
+    frozen: BTreeMap<u64, Arc<TableIndex>>,
     equal: Vec<Compiled>,
     /// With the positions of the table's fields that it reads, which the index has after `step.columns`.
     rest: Option<(Compiled, Vec<usize>)>,
@@ -65,12 +72,20 @@ impl<'a> Lookup<'a> {
         let row_fields = reads[..reads.len() - if step.on_miss == OnMiss::Keep { writes.len() } else { 0 }].to_vec();
         let Match { equal, rest } = step.compile(engine, &row_fields)?;
         let all_fields = [row_fields.as_slice(), &step.table.fields].concat();
-        let compared = equal.iter().map(|&(at, _)| step.table.fields[at].clone()).collect();
+        let compared: Vec<Field> = equal.iter().map(|&(at, _)| step.table.fields[at].clone()).collect();
         let narrowing: Vec<usize> =
             rest.iter().flat_map(|rest| rest.reads()).filter_map(|at| at.checked_sub(row_fields.len())).collect();
-        let wanted = step.columns.iter().chain(narrowing.iter().map(|&at| &step.table.fields[at])).cloned().collect();
+        let wanted: Vec<Field> =
+            step.columns.iter().chain(narrowing.iter().map(|&at| &step.table.fields[at])).cloned().collect();
+        let index = |version: &Arc<Version>| TableIndex::new(Arc::clone(version), compared.clone(), wanted.clone());
+        let mut shared = HashMap::new();
+        let frozen = context.frozen.get(&step.table.name).into_iter().flatten().filter(|_| step.is_frozen);
+        let frozen = frozen.map(|(&written, version)| {
+            (written, Arc::clone(shared.entry(Arc::as_ptr(version)).or_insert_with(|| Arc::new(index(version)))))
+        });
         Ok(Self {
-            index: TableIndex::new(Arc::clone(&context.tables[&step.table.name]), compared, wanted),
+            frozen: frozen.collect(),
+            index: index(&context.tables[&step.table.name]),
             equal: equal.into_iter().map(|(_, value)| Compiled::new(value, &all_fields)).collect(),
             rest: rest.map(|rest| (Compiled::new(rest, &all_fields), narrowing)),
             notation: &context.notation,
@@ -78,6 +93,32 @@ impl<'a> Lookup<'a> {
             row_fields,
             writes,
         })
+    }
+
+    /// The compared values for which a change of the table changes what is found.
+    pub fn changed_keys(&self, difference: &Difference) -> Result<HashSet<Key>> {
+        let (compared, wanted) = (&self.index.compared, &self.index.wanted);
+        let mut balance: HashMap<_, i64> = HashMap::new();
+        for (rows, sign) in [(&difference.removed, -1), (&difference.added, 1)] {
+            for part in rows.parts()? {
+                let count = part.rows.len() as usize;
+                let keys = self.index.keys(&part.read(compared)?, count);
+                let values =
+                    fingerprint::keys(wanted.iter().map(|field| field.name.as_str()).zip(&part.read(wanted)?), count);
+                keys.into_iter().zip(values).for_each(|row| *balance.entry(row).or_default() += sign);
+            }
+        }
+        Ok(balance.into_iter().filter(|(_, balance)| *balance != 0).map(|((key, _), _)| key).collect())
+    }
+
+    /// What each row of a packet of the step's reads looks for.
+    pub fn keys(&self, packet: &Packet) -> Result<Vec<Key>> {
+        let values = self.values(&packet.columns, packet.rows.len(), &mut Vec::new())?;
+        Ok(self.index.keys_for(&values, packet.rows.len(), self.notation)?.0)
+    }
+
+    fn values(&self, columns: &[ArrayRef], rows: usize, faults: &mut Vec<Fault>) -> Result<Vec<ArrayRef>> {
+        self.equal.iter().map(|value| value.evaluate(columns, rows, faults)).collect()
     }
 
     /// The one row of the table that each row matches.
@@ -128,12 +169,9 @@ impl<'a> Lookup<'a> {
 
     fn look_up(&self, input: &Input<'_>) -> Result<Applied> {
         let (count, mut rejects) = (input.rows.len(), Vec::new());
-        let values = self
-            .equal
-            .iter()
-            .map(|value| value.evaluate(input.columns, count, &mut rejects))
-            .collect::<Result<Vec<_>>>()?;
-        let matches = self.index.find(&values, count, self.notation)?;
+        let values = self.values(input.columns, count, &mut rejects)?;
+        let matches =
+            self.frozen.get(&input.written).map_or(&self.index, Arc::as_ref).find(&values, count, self.notation)?;
         let found = self.resolve(&matches, input, &mut rejects)?;
         let is_found = is_not_null(&found)?;
         let mut columns = Vec::new();
@@ -170,5 +208,9 @@ impl<'a> Lookup<'a> {
 impl Operation for Lookup<'_> {
     fn apply(&self, input: &Input<'_>) -> Result<Applied, Failed> {
         Ok(self.look_up(input)?)
+    }
+
+    fn as_lookup(&self) -> Option<&Lookup<'_>> {
+        Some(self)
     }
 }

@@ -8,6 +8,7 @@ mod ranges;
 mod routine;
 mod runner;
 mod table_index;
+mod tally;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,11 +17,12 @@ use arrow::array::ArrayRef;
 
 pub use conversion::Converter;
 pub use formula::{compile_condition, compile_rule};
-pub use lookup::LookupStep;
-pub use pipeline::{Action, Pipeline, Slot, Step};
+pub use lookup::{Lookup, LookupStep};
+pub use pipeline::{Action, Pipeline, Slot, Step, Subset};
 pub use ranges::RangeTable;
 pub use routine::{BoundRoutine, FieldMessages};
-pub use runner::{Rejected, Tally, Transformer};
+pub use runner::Transformer;
+pub use tally::{Rejected, Tally};
 
 use crate::formats::Notation;
 use crate::model::{Fault, Row};
@@ -29,21 +31,29 @@ use crate::sql::Environment;
 use crate::warehouse::Version;
 
 /// What the steps of one request can see beside its rows.
+#[derive(Default)]
 pub struct Context {
     pub environment: Environment,
     /// The tables that its lookups and routines read.
     pub tables: BTreeMap<String, Arc<Version>>,
+    /// For each table that is looked up frozen, its version for the rows that each request wrote to the source.
+    pub frozen: BTreeMap<String, BTreeMap<u64, Arc<Version>>>,
     pub notation: Arc<Notation>,
 }
 
 /// A step, ready for the packets of one request.
 trait Operation: Send + Sync {
     fn apply(&self, input: &Input<'_>) -> Result<Applied, Failed>;
+
+    fn as_lookup(&self) -> Option<&Lookup<'_>> {
+        None
+    }
 }
 
 /// What a step reads of a packet.
 struct Input<'a> {
     packet: u64,
+    written: u64,
     rows: &'a [Row],
     columns: &'a [ArrayRef],
 }

@@ -2,6 +2,8 @@
 //!
 //! Each value that a step writes gets a new slot, so what any value was computed from can be traced.
 
+use std::collections::BTreeSet;
+
 use super::{BoundRoutine, Converter, LookupStep};
 use crate::formats::Rounding;
 use crate::model::range::Range;
@@ -38,6 +40,7 @@ pub struct Step {
     /// Each slot that it writes, with the slot that had the field's value before.
     pub writes: Vec<(usize, Option<usize>)>,
     pub action: Action,
+    pub drops_rows: bool,
 }
 
 pub enum Action {
@@ -59,13 +62,51 @@ impl Action {
     }
 }
 
+/// The steps that some slots are computed by.
+#[derive(Debug, Clone)]
+pub struct Subset {
+    pub(super) steps: Vec<bool>,
+    /// Positions among the pipeline's inputs.
+    pub inputs: Vec<usize>,
+    pub outputs: Vec<usize>,
+}
+
 impl Pipeline {
+    /// All that `slots` are computed from, and they themselves, through the steps that `follows` allows.
+    pub fn trace(&self, slots: impl IntoIterator<Item = usize>, follows: impl Fn(&Step) -> bool) -> BTreeSet<usize> {
+        let mut found: BTreeSet<usize> = slots.into_iter().collect();
+        for step in self.steps.iter().rev() {
+            if step.writes.iter().any(|(slot, _)| found.contains(slot)) && follows(step) {
+                found.extend(&step.reads);
+            }
+        }
+        found
+    }
+
+    /// What it takes to compute `outputs`, and to run the steps that `also` chooses by their position.
+    pub fn subset(&self, outputs: Vec<usize>, also: impl Fn(usize, &Step) -> bool) -> Subset {
+        let chosen = || self.steps.iter().enumerate().map(|(at, step)| (step, also(at, step)));
+        let read = chosen().filter(|(_, chosen)| *chosen).flat_map(|(step, _)| &step.reads);
+        let slots = self.trace(read.chain(&outputs).copied(), |_| true);
+        let steps = chosen().map(|(step, chosen)| chosen || step.writes.iter().any(|(slot, _)| slots.contains(slot)));
+        let inputs = (0..self.inputs.len()).filter(|&at| slots.contains(&self.inputs[at]));
+        Subset { steps: steps.collect(), inputs: inputs.collect(), outputs }
+    }
+
+    pub fn steps_of<'a>(&'a self, subset: &'a Subset) -> impl Iterator<Item = &'a Step> {
+        self.steps.iter().zip(&subset.steps).filter(|(_, runs)| **runs).map(|(step, _)| step)
+    }
+
+    pub fn input_fields(&self, positions: &[usize]) -> Vec<Field> {
+        self.fields(positions.iter().map(|&at| self.inputs[at]))
+    }
+
     pub fn fields(&self, slots: impl IntoIterator<Item = usize>) -> Vec<Field> {
         slots.into_iter().map(|slot| self.slots[slot].field.clone()).collect()
     }
 
     /// Whether a row with the record mode D passes a step whatever that says of it.
-    pub(super) fn excuses_deletions(&self, step: &Step) -> bool {
+    pub fn excuses_deletions(&self, step: &Step) -> bool {
         match step.action {
             Action::Condition(_) => {
                 !step.reads.iter().all(|&slot| self.slots[slot].feeds_key || self.slots[slot].field.is_mode())

@@ -63,8 +63,13 @@ impl RangeTable {
         self.0.iter().map(|(position, _)| *position)
     }
 
+    /// `columns` has one for each of the fields that the table was made for.
+    pub fn all_pass(&self, columns: &[ArrayRef], rows: usize) -> Result<BooleanBuffer> {
+        self.passes(|at| columns[at].clone()).try_fold(BooleanBuffer::new_set(rows), |all, passes| Ok(&all & &passes?))
+    }
+
     /// Which rows pass, for each field of [`Self::reads`]. `column` gives a field's values.
-    pub fn passes(&self, column: impl Fn(usize) -> ArrayRef) -> impl Iterator<Item = Result<BooleanBuffer>> {
+    fn passes(&self, column: impl Fn(usize) -> ArrayRef) -> impl Iterator<Item = Result<BooleanBuffer>> {
         self.0.iter().map(move |(position, ranges)| {
             let column = column(*position);
             let included = ranges

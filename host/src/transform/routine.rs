@@ -67,6 +67,10 @@ impl FieldMessages {
 }
 
 impl BoundRoutine {
+    pub fn reads_control(&self) -> bool {
+        self.grants.iter().any(|grant| matches!(grant, Grant::Control(_)))
+    }
+
     fn start(&self, context: &Context) -> Running {
         let stores = Stores { tables: context.tables.clone(), indexes: Mutex::default() };
         let lookup =

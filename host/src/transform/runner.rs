@@ -1,4 +1,4 @@
-//! Runs the steps of a pipeline over packets, and accounts for every row.
+//! Runs the steps of a pipeline over packets.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
@@ -12,14 +12,12 @@ use super::formula::{Condition, Map, Rule};
 use super::lookup::Lookup;
 use super::ranges::RangeFilter;
 use super::routine::FieldMessages;
-use super::{Action, Applied, Context, Input, Operation, Pipeline, Step};
+use super::tally::{Rejected, StepTally, Tally};
+use super::{Action, Applied, Context, Input, Operation, Pipeline, Step, Subset};
 use crate::formats::{Notation, fit};
 use crate::model::{Error, Fault, Field, Mode, Packet, RECORDMODE, Result, Row, text};
-use crate::sandbox::{Effects, Failed};
-use crate::warehouse::{Level, Message, StepReport};
-
-/// How many bad rows, and how many messages of each step, a request keeps.
-const KEPT: usize = 20;
+use crate::sandbox::Failed;
+use crate::warehouse::{Level, Message};
 
 pub struct Transformer<'a> {
     pipeline: &'a Pipeline,
@@ -28,100 +26,10 @@ pub struct Transformer<'a> {
     field_messages: FieldMessages,
 }
 
-/// A bad row, by its [`Row::origin`].
-#[derive(Debug, Clone)]
-pub struct Rejected {
-    pub origin: u64,
-    pub fault: Fault,
-}
-
-/// What became of the rows of some packets.
-#[derive(Default)]
-pub struct Tally {
-    pub read: u64,
-    pub filtered: u64,
-    pub rejected: u64,
-    /// The first of the rejected rows.
-    pub bad_rows: Vec<Rejected>,
-    /// The row at which a routine failed the request.
-    pub fatal: Option<(Error, Option<u64>)>,
-    pub steps: Vec<StepTally>,
-    pub control: Vec<(String, String)>,
-    pub deletions: Vec<Vec<crate::model::range::Range>>,
-}
-
-#[derive(Default)]
-pub struct StepTally {
-    pub report: StepReport,
-    /// The first messages, each with the row that it is about if it is about one.
-    pub messages: Vec<(Message, Option<Rejected>)>,
-    pub all_messages: u64,
-}
-
-impl Tally {
-    /// Whether there is no point in reading on.
-    pub fn is_lost(&self) -> bool {
-        self.fatal.is_some() || self.bad_rows.len() >= KEPT
-    }
-
-    pub fn add(&mut self, other: Self) {
-        (self.read, self.filtered, self.rejected) =
-            (self.read + other.read, self.filtered + other.filtered, self.rejected + other.rejected);
-        self.keep_bad_rows(other.bad_rows);
-        self.fatal = self.fatal.take().or(other.fatal);
-        self.steps.resize_with(self.steps.len().max(other.steps.len()), StepTally::default);
-        for (mine, theirs) in self.steps.iter_mut().zip(other.steps) {
-            mine.report.add(&theirs.report);
-            mine.keep(theirs.messages.into_iter(), theirs.all_messages);
-        }
-        self.control.extend(other.control);
-        self.deletions.extend(other.deletions);
-    }
-
-    /// Takes the rows with `faults` out of a packet.
-    pub fn reject(&mut self, packet: &mut Packet, faults: Vec<Fault>) -> Result<()> {
-        if !faults.is_empty() {
-            let is_bad = self.note_faults(&packet.rows, faults);
-            let good: Vec<u32> = (0..).zip(is_bad).filter(|(_, is_bad)| !is_bad).map(|(row, _)| row).collect();
-            packet.rows = good.iter().map(|&row| packet.rows[row as usize]).collect();
-            packet.columns = arrow::compute::take_arrays(&packet.columns, &UInt32Array::from(good), None)?;
-        }
-        Ok(())
-    }
-
-    /// Returns for each row whether it has a fault.
-    fn note_faults(&mut self, rows: &[Row], faults: Vec<Fault>) -> Vec<bool> {
-        let mut is_bad = vec![false; rows.len()];
-        faults.iter().for_each(|fault| self.rejected += u64::from(!std::mem::replace(&mut is_bad[fault.row], true)));
-        self.keep_bad_rows(
-            faults.into_iter().map(|fault| Rejected { origin: rows[fault.row].origin, fault }).collect(),
-        );
-        is_bad
-    }
-
-    fn keep_bad_rows(&mut self, more: Vec<Rejected>) {
-        self.bad_rows.extend(more);
-        self.bad_rows.sort_by_key(|row| row.origin);
-        self.bad_rows.truncate(KEPT);
-    }
-
-    fn note_effects(&mut self, step: usize, effects: Effects) {
-        let count = effects.messages.len() as u64;
-        self.steps[step].keep(effects.messages.into_iter().map(|message| (message, None)), count);
-        self.control.extend(effects.control);
-        self.deletions.extend(effects.deletions);
-    }
-}
-
-impl StepTally {
-    fn keep(&mut self, messages: impl Iterator<Item = (Message, Option<Rejected>)>, count: u64) {
-        self.messages.extend(messages.take(KEPT - self.messages.len()));
-        self.all_messages += count;
-    }
-}
-
 /// A packet on its way, with a column for each slot that has been filled.
 struct Work {
+    number: u64,
+    written: u64,
     rows: Vec<Row>,
     slots: Vec<Option<ArrayRef>>,
 }
@@ -164,22 +72,47 @@ impl<'a> Transformer<'a> {
 
     /// Gives a packet with the target's fields. It has no rows if a routine has failed the request.
     pub fn run(&self, packet: Packet, tally: &mut Tally) -> Result<Packet> {
-        let mut work = Work { rows: packet.rows, slots: vec![None; self.pipeline.slots.len()] };
-        self.pipeline.inputs.iter().zip(packet.columns).for_each(|(&slot, column)| work.slots[slot] = Some(column));
-        tally.steps.resize_with(self.operations.len(), StepTally::default);
-        for position in 0..self.operations.len() {
-            if !work.rows.is_empty() {
-                let started = Instant::now();
-                self.step(position, packet.number, &mut work, tally)?;
-                tally.steps[position].report.seconds += started.elapsed().as_secs_f64();
-            }
-        }
+        let Packet { number, withdrawn, written, .. } = packet;
+        let work = self.work(packet, self.pipeline.inputs.iter().copied(), |_| true, tally)?;
         let output = |(slot, field): (&Option<usize>, &Field)| match slot {
             Some(slot) => self.column(&work, *slot),
             None => new_null_array(&field.kind.arrow(), work.rows.len()),
         };
         let columns = self.pipeline.outputs.iter().zip(&self.pipeline.target_fields).map(output).collect();
-        Ok(Packet { rows: work.rows, columns, ..packet })
+        Ok(Packet { number, withdrawn, written, rows: work.rows, columns })
+    }
+
+    /// Takes a packet from a subset's inputs to its outputs. Rows that fail are left out, and nothing is counted.
+    pub fn run_subset(&self, subset: &Subset, packet: Packet) -> Result<Packet> {
+        let (inputs, mut tally) = (subset.inputs.iter().map(|&at| self.pipeline.inputs[at]), Tally::default());
+        let work = self.work(packet, inputs, |step| subset.steps[step], &mut tally)?;
+        let columns = subset.outputs.iter().map(|&slot| self.column(&work, slot)).collect();
+        tally.fatal.map_or(Ok(Packet { rows: work.rows, columns, ..Packet::default() }), |(error, _)| Err(error))
+    }
+
+    pub fn lookup(&self, step: usize) -> Option<&Lookup<'_>> {
+        self.operations[step].as_lookup()
+    }
+
+    fn work(
+        &self,
+        packet: Packet,
+        inputs: impl Iterator<Item = usize>,
+        runs: impl Fn(usize) -> bool,
+        tally: &mut Tally,
+    ) -> Result<Work> {
+        let Packet { number, written, rows, columns, .. } = packet;
+        let mut work = Work { number, written, rows, slots: vec![None; self.pipeline.slots.len()] };
+        inputs.zip(columns).for_each(|(slot, column)| work.slots[slot] = Some(column));
+        tally.steps.resize_with(self.operations.len(), StepTally::default);
+        for position in 0..self.operations.len() {
+            if !work.rows.is_empty() && runs(position) {
+                let started = Instant::now();
+                self.step(position, &mut work, tally)?;
+                tally.steps[position].report.seconds += started.elapsed().as_secs_f64();
+            }
+        }
+        Ok(work)
     }
 
     fn column(&self, work: &Work, slot: usize) -> ArrayRef {
@@ -193,12 +126,16 @@ impl<'a> Transformer<'a> {
         }
     }
 
-    fn step(&self, position: usize, packet: u64, work: &mut Work, tally: &mut Tally) -> Result<()> {
+    fn step(&self, position: usize, work: &mut Work, tally: &mut Tally) -> Result<()> {
         let step = &self.pipeline.steps[position];
         let columns: Vec<ArrayRef> = step.reads.iter().map(|&slot| self.column(work, slot)).collect();
         tally.steps[position].report.rows_in += work.rows.len() as u64;
-        let mut applied = match self.operations[position].apply(&Input { packet, rows: &work.rows, columns: &columns })
-        {
+        let mut applied = match self.operations[position].apply(&Input {
+            packet: work.number,
+            written: work.written,
+            rows: &work.rows,
+            columns: &columns,
+        }) {
             Ok(applied) => applied,
             Err(Failed { error, row }) => {
                 let values = row.map(|row| describe(&self.pipeline.fields(step.reads.iter().copied()), &columns, row));
@@ -207,7 +144,8 @@ impl<'a> Transformer<'a> {
                     .into_iter()
                     .fold(error, |error, values| error.note(format!("the row has {values}")));
                 tally.fatal.get_or_insert((error, row.map(|row| work.rows[row].origin)));
-                *work = Work { rows: Vec::new(), slots: vec![None; work.slots.len()] };
+                work.rows.clear();
+                work.slots.fill(None);
                 return Ok(());
             }
         };

@@ -18,8 +18,8 @@ const END: u32 = u32::MAX;
 
 pub struct TableIndex {
     version: Arc<Version>,
-    compared: Vec<Field>,
-    wanted: Vec<Field>,
+    pub compared: Vec<Field>,
+    pub wanted: Vec<Field>,
     /// While few keys have been asked for, the table's own index on disk answers.
     asked: AtomicU64,
     loaded: OnceLock<Result<Arc<Rows>>>,
@@ -59,6 +59,17 @@ impl TableIndex {
 
     /// `values` has a column for each compared field. A value that its field cannot hold matches nothing.
     pub fn find(&self, values: &[ArrayRef], count: usize, notation: &Notation) -> Result<Matches> {
+        let (keys, unfit) = self.keys_for(values, count, notation)?;
+        let rows = self.rows_for(&keys)?;
+        let find =
+            |&key: &Key| rows.first.find(key as u64, |&row| rows.keys[row as usize] == key).map_or(END, |&row| row);
+        let mut first: Vec<u32> = keys.iter().map(find).collect();
+        unfit.into_iter().for_each(|value| first[value] = END);
+        Ok(Matches { rows, first })
+    }
+
+    /// The fingerprints of values as the compared fields hold them, and the rows that they cannot hold.
+    pub fn keys_for(&self, values: &[ArrayRef], count: usize, notation: &Notation) -> Result<(Vec<Key>, Vec<usize>)> {
         let (mut fitted, mut unfit) = (Vec::new(), Vec::new());
         for (column, field) in values.iter().zip(&self.compared) {
             let kind = if let FieldType::Text(_) = field.kind { FieldType::Text(None) } else { field.kind };
@@ -69,16 +80,10 @@ impl TableIndex {
             unfit.extend(typed.invalid.iter().map(|fault| fault.row));
             fitted.push(typed.column);
         }
-        let keys = self.keys(&fitted, count);
-        let rows = self.rows_for(&keys)?;
-        let find =
-            |&key: &Key| rows.first.find(key as u64, |&row| rows.keys[row as usize] == key).map_or(END, |&row| row);
-        let mut first: Vec<u32> = keys.iter().map(find).collect();
-        unfit.into_iter().for_each(|value| first[value] = END);
-        Ok(Matches { rows, first })
+        Ok((self.keys(&fitted, count), unfit))
     }
 
-    fn keys(&self, columns: &[ArrayRef], count: usize) -> Vec<Key> {
+    pub fn keys(&self, columns: &[ArrayRef], count: usize) -> Vec<Key> {
         fingerprint::keys(self.compared.iter().map(|field| field.name.as_str()).zip(columns), count)
     }
 

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use super::data_file::DataFile;
 use super::version::Version;
-use super::{Entry, Request, TableChange, Warehouse};
+use super::{Entry, Newest, Pointer, Request, Selection, TableChange, Taken, Warehouse};
 use crate::model::{Error, Result, Table};
 
 /// The `until` of a hold that has not ended.
-const CURRENT: i64 = i64::MAX;
+pub(super) const CURRENT: i64 = i64::MAX;
 
 /// The rows of one file that each load holds.
 pub type Holds = BTreeMap<String, RoaringBitmap>;
@@ -29,44 +29,89 @@ pub struct LoadId<'a> {
 /// What a load remembers of its last good request.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoadState {
+    pub request: u64,
     /// The version of its source table that it has read.
     pub position: u64,
     /// A hash of its rules, filter, customizing and plugins.
     pub definition: String,
     /// A hash of the part of that definition which computes the key.
     pub key_definition: String,
-    /// A hash of the table versions and control values that its steps read.
+    /// A hash of the control values, and of the versions of the tables, that its routines and formulas read.
     pub inputs: String,
+    /// The version of each table that its lookups follow.
+    pub looked_up: BTreeMap<String, u64>,
+    /// The request since which each table has been looked up frozen.
+    pub frozen: BTreeMap<String, u64>,
 }
 
-/// All that a good request changes, beside the ledger.
+/// All that a good request changes.
 pub struct Commit<'a> {
     pub table: &'a Table,
     pub change: TableChange,
-    pub state: LoadState,
+    pub state: Option<LoadState>,
     pub control: BTreeMap<String, String>,
+    pub entry: Option<Entry>,
+    pub taken: Option<Taken>,
+    pub slices: Vec<Newest>,
+    pub cursor: Option<Pointer>,
+}
+
+impl<'a> Commit<'a> {
+    pub fn new(table: &'a Table, change: TableChange) -> Self {
+        let (control, slices) = Default::default();
+        Self { table, change, state: None, control, entry: None, taken: None, slices, cursor: None }
+    }
 }
 
 impl Warehouse {
-    /// Records a request. Without a `commit` it changes nothing else than the ledger.
-    pub fn record(&self, request: &Request, entry: Option<&Entry>, commit: Option<Commit<'_>>) -> Result<()> {
-        let transaction = self.catalog.unchecked_transaction()?;
-        let (id, load) = (request.id.cast_signed(), LoadId { name: &request.load, target: &request.target });
-        let changed = commit.is_some() && request.rows.inserted + request.rows.updated + request.rows.deleted > 0;
-        let row = params![id, load.name, load.target, changed, to_json(request)?];
-        self.catalog.execute("INSERT INTO requests VALUES (?, ?, ?, ?, ?)", row)?;
-        entry.into_iter().try_for_each(|entry| self.put_entry(load, entry))?;
-        if let Some(commit) = commit {
+    /// All that `work` commits becomes visible together, and nothing if it fails. Calls can nest.
+    pub fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        // After some errors, such as a full disk, SQLite rolls back the whole transaction by itself.
+        if self.depth.get() > 0 && self.catalog.is_autocommit() {
+            return Err(Error::failed("the requests that were to be committed with this one have failed"));
+        }
+        self.catalog.execute_batch("SAVEPOINT work")?;
+        self.depth.update(|depth| depth + 1);
+        let done = work().and_then(|made| Ok(self.catalog.execute_batch("RELEASE work").map(|()| made)?));
+        self.depth.update(|depth| depth - 1);
+        if done.is_err() && !self.catalog.is_autocommit() {
+            self.catalog.execute_batch("ROLLBACK TO work; RELEASE work")?;
+        }
+        done
+    }
+
+    /// Records a request that changes nothing but, with `entry`, the ledger.
+    pub fn record(&self, request: &Request, entry: Option<&Entry>) -> Result<()> {
+        self.atomically(|| {
+            self.put_request(request, false)?;
+            entry.into_iter().try_for_each(|entry| self.put_entry(request.of_load(), entry))
+        })
+    }
+
+    pub fn commit(&self, request: &Request, commit: Commit<'_>) -> Result<()> {
+        let (id, load) = (request.id.cast_signed(), request.of_load());
+        let changed = request.rows.inserted + request.rows.updated + request.rows.deleted > 0;
+        self.atomically(|| {
+            self.put_request(request, changed)?;
             self.catalog.execute(
                 "INSERT INTO tables VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET definition = ?2, version = max(version, ?3)",
                 params![load.target, to_json(commit.table)?, if changed { id } else { 0 }],
             )?;
-            self.catalog
-                .execute("REPLACE INTO loads VALUES (?, ?, ?)", [load.name, load.target, &to_json(&commit.state)?])?;
+            if let Some(state) = &commit.state {
+                self.catalog.execute("REPLACE INTO loads VALUES (?, ?, ?)", [load.name, load.target, &to_json(state)?])?;
+            }
             self.put_change(load.target, id, commit.change)?;
-            commit.control.iter().try_for_each(|(name, value)| self.set_control(name, value))?;
-        }
-        Ok(transaction.commit()?)
+            commit.entry.iter().try_for_each(|entry| self.put_entry(load, entry))?;
+            commit.taken.iter().try_for_each(|taken| self.put_taken(load.target, taken))?;
+            commit.slices.iter().try_for_each(|newest| self.put_newest(load, newest))?;
+            commit.cursor.iter().try_for_each(|pointer| self.put_pointer(load, pointer))?;
+            commit.control.iter().try_for_each(|(name, value)| self.set_control(name, value))
+        })
+    }
+
+    fn put_request(&self, request: &Request, changed: bool) -> Result<()> {
+        let row = params![request.id.cast_signed(), request.load, request.target, changed, to_json(request)?];
+        Ok(self.catalog.execute("INSERT INTO requests VALUES (?, ?, ?, ?, ?)", row).map(drop)?)
     }
 
     fn put_change(&self, table: &str, request: i64, change: TableChange) -> Result<()> {
@@ -126,6 +171,12 @@ impl Warehouse {
         Ok(version.optional()?.unwrap_or(0).cast_unsigned())
     }
 
+    /// What [`Self::version_number`] was after `request`.
+    pub fn version_number_after(&self, table: &str, request: u64) -> Result<u64> {
+        let sql = "SELECT CAST(coalesce(max(id), 0) AS TEXT) FROM requests WHERE target = ? AND changed AND id <= ?";
+        Ok(self.select(sql, params![table, request.cast_signed()])?.pop().unwrap_or(0))
+    }
+
     /// The requests that changed a table's rows, in order.
     pub(super) fn changing_requests(&self, table: &str) -> Result<Vec<u64>> {
         self.select("SELECT CAST(id AS TEXT) FROM requests WHERE target = ? AND changed ORDER BY id", [table])
@@ -164,6 +215,21 @@ impl Warehouse {
         Ok(Version::new(table.clone(), files))
     }
 
+    /// All rows that a request has written.
+    pub fn written_by(&self, table: &str, request: u64) -> Result<Selection> {
+        let name = super::file_name(request);
+        let facts = self.catalog.query_one("SELECT facts FROM files WHERE name = ?", [&name], |row| row.get(0));
+        let file = facts.optional()?.map(|facts: String| self.data_file(table, name, &facts)).transpose()?;
+        Ok(Selection(file.into_iter().map(|file| (Arc::clone(&file), file.all_rows())).collect()))
+    }
+
+    /// Every file of a table, of any version.
+    pub fn files(&self, table: &str) -> Result<Vec<Arc<DataFile>>> {
+        let files =
+            self.select("SELECT json_array(name, facts) FROM files WHERE table_name = ? ORDER BY name", [table])?;
+        files.into_iter().map(|(name, facts): (String, String)| self.data_file(table, name, &facts)).collect()
+    }
+
     /// Versions share their files, so that each is opened once.
     fn data_file(&self, table: &str, name: String, facts: &str) -> Result<Arc<DataFile>> {
         let mut open = self.open_files.borrow_mut();
@@ -198,7 +264,7 @@ pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(Error::bug)
 }
 
-fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
+pub(super) fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
     serde_json::from_str(json).map_err(damaged)
 }
 

@@ -40,6 +40,33 @@ CREATE TABLE ledger (
     PRIMARY KEY (load, target, path, state)
 ) STRICT, WITHOUT ROWID;
 
+-- The good requests of each table, with what they read.
+CREATE TABLE history (
+    target TEXT NOT NULL,
+    request INTEGER NOT NULL,
+    taken TEXT NOT NULL,
+    PRIMARY KEY (target, request)
+) STRICT, WITHOUT ROWID;
+
+-- For each `per` value, its newest delivery.
+CREATE TABLE slices (
+    load TEXT NOT NULL,
+    target TEXT NOT NULL,
+    slice TEXT NOT NULL,
+    newest TEXT NOT NULL,
+    PRIMARY KEY (load, target, slice)
+) STRICT, WITHOUT ROWID;
+
+-- `fetched` has 16 bytes of fingerprint and 16 of value for each row in the overlap.
+CREATE TABLE cursors (
+    load TEXT NOT NULL,
+    target TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    pointer TEXT NOT NULL,
+    fetched BLOB NOT NULL,
+    UNIQUE (load, target, lane)
+) STRICT;
+
 CREATE TABLE requests (
     id INTEGER PRIMARY KEY,
     load TEXT NOT NULL,

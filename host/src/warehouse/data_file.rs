@@ -46,6 +46,22 @@ impl DataFile {
         Self { name, facts, stem, metadata: OnceLock::new(), index: OnceLock::new() }
     }
 
+    /// The request that wrote it.
+    pub fn request(&self) -> u64 {
+        self.name.parse().unwrap_or(0)
+    }
+
+    pub fn all_rows(&self) -> RoaringBitmap {
+        let mut rows = RoaringBitmap::new();
+        rows.insert_range(0..self.facts.rows);
+        rows
+    }
+
+    pub fn check_sums(&self) -> Result<()> {
+        let mut files = [DATA, INDEX].into_iter().zip(self.facts.checksums);
+        files.try_for_each(|(extension, checksum)| disk::check_sum(&self.stem.with_extension(extension), checksum))
+    }
+
     pub(super) fn index(&self) -> Result<&Index> {
         let rows = self.facts.rows;
         let open = || Ok(Index::new(disk::map(&self.stem.with_extension(INDEX), index::size(rows))?, rows));
@@ -72,7 +88,7 @@ impl DataFile {
         self.metadata.get_or_init(load).as_ref().map_err(Error::clone)
     }
 
-    fn damaged(&self, cause: impl std::fmt::Display) -> Error {
+    pub(super) fn damaged(&self, cause: impl std::fmt::Display) -> Error {
         disk::damaged(&self.stem.with_extension(DATA), cause)
     }
 

@@ -5,9 +5,7 @@
 
 use std::sync::Arc;
 
-use roaring::RoaringBitmap;
-
-use super::{Selection, Version};
+use super::{Address, Selection, Version};
 use crate::model::Result;
 
 #[derive(Default)]
@@ -20,24 +18,34 @@ pub struct Difference {
 
 impl Difference {
     pub fn between(old: &Version, new: &Version) -> Result<Self> {
-        let (mut removed, mut added) = (only_in(old, new), only_in(new, old));
+        let mut difference = Self::by_address(old, new);
         // A row can come back as it was, or be written again with only its hidden columns changed.
-        let mut same_again = vec![RoaringBitmap::new(); new.files.len()];
-        for (file, rows) in &mut removed.0 {
-            let positions: Vec<u32> = rows.iter().collect();
-            for positions in positions.chunks(8192) {
+        for (was, is) in difference.same_again(new)? {
+            difference.removed.0[was.file as usize].1.remove(was.row);
+            difference.added.0[is.file as usize].1.remove(is.row);
+        }
+        Ok(difference)
+    }
+
+    /// Counts a row as changed whenever it has been written again. Each side has an entry for each of its files.
+    pub fn by_address(old: &Version, new: &Version) -> Self {
+        Self { removed: only_in(old, new), added: only_in(new, old) }
+    }
+
+    /// The removed rows that `new` has with the same values, each with its address there.
+    pub(super) fn same_again(&self, new: &Version) -> Result<Vec<(Address, Address)>> {
+        let mut same = Vec::new();
+        for (position, (file, rows)) in (0..).zip(&self.removed.0) {
+            for rows in rows.iter().collect::<Vec<u32>>().chunks(8192) {
                 let (keys, contents): (Vec<_>, Vec<_>) =
-                    positions.iter().map(|&row| file.entry(row)).collect::<Result<_>>()?;
-                for ((&row, content), found) in positions.iter().zip(contents).zip(new.probe(&keys)?) {
-                    if let Some(found) = found.filter(|found| found.content == content) {
-                        rows.remove(row);
-                        same_again[found.address.file as usize].insert(found.address.row);
-                    }
+                    rows.iter().map(|&row| file.entry(row)).collect::<Result<_>>()?;
+                for ((&row, content), found) in rows.iter().zip(contents).zip(new.probe(&keys)?) {
+                    let found = found.filter(|found| found.content == content);
+                    same.extend(found.map(|found| (Address { file: position, row }, found.address)));
                 }
             }
         }
-        added.0.iter_mut().zip(same_again).for_each(|((_, rows), same)| *rows -= same);
-        Ok(Self { removed, added })
+        Ok(same)
     }
 }
 

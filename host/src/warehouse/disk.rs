@@ -1,7 +1,7 @@
 //! Writes files so that they outlive a crash, and reads them back.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::mpsc::{self, SyncSender};
@@ -96,6 +96,17 @@ fn open(path: &Path, size: u64) -> Result<File> {
         found if found == size => Ok(file),
         found => Err(damaged(path, format!("it has {found} bytes, not {size}"))),
     }
+}
+
+pub fn check_sum(path: &Path, checksum: u64) -> Result<()> {
+    let (file, mut hasher) = (File::open(path).map_err(|cause| damaged(path, cause))?, Xxh3Default::new());
+    let mut file = BufReader::with_capacity(1 << 18, file);
+    while let bytes @ [_, ..] = file.fill_buf().doing("read", path)? {
+        hasher.update(bytes);
+        let count = bytes.len();
+        file.consume(count);
+    }
+    if hasher.digest() == checksum { Ok(()) } else { Err(damaged(path, "its checksum is wrong")) }
 }
 
 /// A data file, read a page at a time. Mapping it would count all of it as the process's memory.

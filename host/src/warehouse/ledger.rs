@@ -66,9 +66,7 @@ impl Warehouse {
 
     /// Writes entries outside a request, all or none.
     pub fn put_entries<'a>(&self, entries: impl IntoIterator<Item = (LoadId<'a>, &'a Entry)>) -> Result<()> {
-        let transaction = self.catalog.unchecked_transaction()?;
-        entries.into_iter().try_for_each(|(load, entry)| self.put_entry(load, entry))?;
-        Ok(transaction.commit()?)
+        self.atomically(|| entries.into_iter().try_for_each(|(load, entry)| self.put_entry(load, entry)))
     }
 
     pub(super) fn put_entry(&self, load: LoadId<'_>, entry: &Entry) -> Result<()> {

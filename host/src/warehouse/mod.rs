@@ -1,19 +1,22 @@
 //! Everything that is stored: the catalog, and the tables' data and index files.
 
+mod audit;
 mod catalog;
 mod change;
 mod change_log;
 mod data_file;
 mod difference;
 mod disk;
+mod history;
 mod index;
 mod ledger;
+mod replace;
 mod request;
 mod shape;
 mod version;
 mod writer;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -27,9 +30,10 @@ pub use change::TableChange;
 pub use change_log::ChangeLog;
 pub use data_file::{DataFile, Part};
 pub use difference::Difference;
+pub use history::{Label, Newest, Period, Pointer, Receipt, Taken};
 pub use ledger::{Entry, Ledger, State};
 pub use request::{Level, Message, Request, Status, StepReport};
-pub use version::{Address, Selection, StoredFile, Version};
+pub use version::{Address, Found, Selection, StoredFile, Version};
 pub use writer::{Chunk, Encoder, FileWriter, Rows, Target};
 
 use crate::model::{Error, IoContext, Place, Result};
@@ -43,6 +47,8 @@ pub struct Warehouse {
     folder: PathBuf,
     catalog: Connection,
     access: Access,
+    /// How many calls of [`Self::atomically`] are under way.
+    depth: Cell<u32>,
     open_files: RefCell<HashMap<String, Weak<DataFile>>>,
 }
 
@@ -58,7 +64,7 @@ enum Access {
 
 impl Warehouse {
     fn new(folder: &Path, catalog: Connection, access: Access) -> Self {
-        Self { folder: folder.into(), catalog, access, open_files: RefCell::default() }
+        Self { folder: folder.into(), catalog, access, depth: Cell::new(0), open_files: RefCell::default() }
     }
 
     /// Sees the warehouse as it is now, whatever is committed later. One that does not exist is empty.
@@ -126,7 +132,7 @@ impl Warehouse {
             Access::Write { .. } => (self.folder.as_path(), true),
             Access::Scratch(scratch) => (scratch.path(), false),
         };
-        Ok(Target { folder: folder.join(TABLES).join(table), name: format!("{request:08}"), durable })
+        Ok(Target { folder: folder.join(TABLES).join(table), name: file_name(request), durable })
     }
 
     /// Removes the files of requests that never committed.
@@ -150,6 +156,10 @@ impl Warehouse {
         }
         Ok(())
     }
+}
+
+fn file_name(request: u64) -> String {
+    format!("{request:08}")
 }
 
 fn existing_catalog(folder: &Path) -> Result<Option<Connection>> {

@@ -22,6 +22,12 @@ pub struct Request {
     pub error: Option<Error>,
 }
 
+impl Request {
+    pub(super) fn of_load(&self) -> super::LoadId<'_> {
+        super::LoadId { name: &self.load, target: &self.target }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {

@@ -1,7 +1,7 @@
 //! Decides whether a table's stored rows can be read under a changed definition.
 
 use super::Warehouse;
-use crate::model::{Error, Result, Table, text};
+use crate::model::{Aggregate, Error, Field, Result, Table, text};
 
 impl Warehouse {
     /// Added fields and widened types apply by themselves. Any other change is refused while the
@@ -38,11 +38,20 @@ fn conflict(stored: &Table, table: &Table) -> Option<String> {
     if key(stored) != key(table) {
         return Some(format!("its key was {}", text::listed(key(stored))));
     }
-    stored.fields.iter().find_map(|old| match table.position(&old.name).map(|position| table.fields[position].kind) {
-        None => Some(format!("its field `{}` is gone", old.name)),
-        Some(kind) if !kind.holds(old.kind) => {
-            Some(format!("its field `{}` was {} and is now {kind}", old.name, old.kind))
-        }
-        Some(_) => None,
-    })
+    stored
+        .fields
+        .iter()
+        .find_map(|old| match table.position(&old.name).map(|position| table.fields[position].kind) {
+            None => Some(format!("its field `{}` is gone", old.name)),
+            Some(kind) if !kind.holds(old.kind) => {
+                Some(format!("its field `{}` was {} and is now {kind}", old.name, old.kind))
+            }
+            Some(_) => None,
+        })
+        .or_else(|| {
+            let now = |old: &Field| table.position(&old.name).and_then(|at| table.aggregates[at]);
+            let word = |way: Option<Aggregate>| way.map_or("overwritten".into(), |way| format!("a `{}`", way.word()));
+            let (old, &was) = stored.fields.iter().zip(&stored.aggregates).find(|(old, was)| now(old) != **was)?;
+            Some(format!("its field `{}` was {} and is now {}", old.name, word(was), word(now(old))))
+        })
 }

@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
+use arrow::array::ArrayRef;
 use fixedbitset::FixedBitSet;
 use roaring::RoaringBitmap;
 
 use super::index::BATCH;
 use super::{DataFile, Holds, Part};
 use crate::model::fingerprint::{Content, Key};
-use crate::model::{Result, Table};
+use crate::model::{Field, Result, Table, parallel};
 
 pub struct Version {
     pub table: Table,
@@ -43,9 +44,47 @@ pub struct Found {
 pub struct Selection(pub Vec<(Arc<DataFile>, RoaringBitmap)>);
 
 impl Selection {
+    pub fn len(&self) -> u64 {
+        self.0.iter().map(|(_, rows)| rows.len()).sum()
+    }
+
+    /// Both have one entry for each file of the same version, or `other` has none.
+    pub fn without(mut self, other: &Self) -> Self {
+        self.0.iter_mut().zip(&other.0).for_each(|((_, rows), (_, others))| *rows -= others);
+        self
+    }
+
     pub fn parts(&self) -> Result<Vec<Part>> {
-        let parts = self.0.iter().map(|(file, rows)| file.parts(rows)).collect::<Result<Vec<_>>>()?;
-        Ok(parts.into_iter().flatten().collect())
+        Ok(self.numbered_parts()?.into_iter().map(|(_, part)| part).collect())
+    }
+
+    /// Each with its file's position.
+    pub fn numbered_parts(&self) -> Result<Vec<(u32, Part)>> {
+        let mut parts = Vec::new();
+        for (position, (file, rows)) in (0..).zip(&self.0) {
+            parts.extend(file.parts(rows)?.into_iter().map(|part| (position, part)));
+        }
+        Ok(parts)
+    }
+
+    /// Keeps some rows. `test` gets a part with its values of `fields`, and returns rising numbers of its rows.
+    pub fn filter(
+        &self,
+        fields: &[Field],
+        threads: usize,
+        test: impl Fn(&Part, Vec<ArrayRef>) -> Result<Vec<u32>> + Sync,
+    ) -> Result<Self> {
+        let passing = |(file, part): (u32, Part)| {
+            let (numbers, mut positions, mut next) = (test(&part, part.read(fields)?)?, part.rows.iter(), 0);
+            let position = |number: u32| positions.nth((number - std::mem::replace(&mut next, number + 1)) as usize);
+            Ok((file, numbers.into_iter().filter_map(position).collect::<RoaringBitmap>()))
+        };
+        let mut passed = Self(self.0.iter().map(|(file, _)| (Arc::clone(file), RoaringBitmap::new())).collect());
+        parallel::in_order(threads, self.numbered_parts()?.into_iter().map(Ok), passing, |(file, rows)| {
+            passed.0[file as usize].1 |= rows;
+            Ok(())
+        })?;
+        Ok(passed)
     }
 }
 
@@ -56,11 +95,7 @@ impl StoredFile {
 
     /// A plain bitset, because every probe tests it.
     fn dead(&self) -> &FixedBitSet {
-        self.dead.get_or_init(|| {
-            let mut dead = RoaringBitmap::new();
-            dead.insert_range(0..self.data.facts.rows);
-            (dead - &self.live).into_iter().map(|row| row as usize).collect()
-        })
+        self.dead.get_or_init(|| (self.data.all_rows() - &self.live).into_iter().map(|row| row as usize).collect())
     }
 }
 
@@ -92,11 +127,7 @@ impl Version {
     pub fn parts(&self, addresses: impl Iterator<Item = Address>) -> Result<Vec<(u32, Part)>> {
         let mut rows = vec![RoaringBitmap::new(); self.files.len()];
         addresses.for_each(|address| _ = rows[address.file as usize].insert(address.row));
-        let mut parts = Vec::new();
-        for (position, (file, rows)) in (0..).zip(self.files.iter().zip(rows)) {
-            parts.extend(file.data.parts(&rows)?.into_iter().map(|part| (position, part)));
-        }
-        Ok(parts)
+        Selection(self.files.iter().map(|file| Arc::clone(&file.data)).zip(rows).collect()).numbered_parts()
     }
 
     /// Finds the live row of each key.

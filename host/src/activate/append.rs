@@ -1,0 +1,83 @@
+//! Activation for a journal, which keeps every row as it is delivered.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Date32Array, Int64Array, StringArray, Time64MicrosecondArray};
+use chrono::{DateTime, Utc};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{Activation, Closing, Outcome, Task, Withdrawal};
+use crate::model::fingerprint::Key;
+use crate::model::ordinal::DAY;
+use crate::model::{Counts, Packet, Result};
+use crate::warehouse::{Chunk, Encoder, FileWriter, Holds, Rows, TableChange, Target};
+
+pub struct Append<'a> {
+    task: Task<'a>,
+    encoder: Arc<Encoder>,
+    stamp: (u64, DateTime<Utc>),
+    /// The fields that were delivered negated in before images.
+    negated: &'a [usize],
+}
+
+impl<'a> Append<'a> {
+    /// `stamp` is the request, and when it started.
+    pub fn begin(
+        task: Task<'a>,
+        target: Target,
+        stamp: (u64, DateTime<Utc>),
+        negated: &'a [usize],
+    ) -> Result<(Self, (FileWriter, Option<Key>))> {
+        let writer = FileWriter::create(target, &task.version.table.fields_and_stamps())?;
+        Ok((Self { task, encoder: writer.encoder(), stamp, negated }, (writer, None)))
+    }
+}
+
+impl Activation for Append<'_> {
+    /// With a key that the journal already has.
+    type Piece = (Chunk, Option<Key>);
+    type State = (FileWriter, Option<Key>);
+
+    fn prepare(&self, (chunk, repeated): &mut Self::Piece, mut packet: Packet) -> Result<()> {
+        let (table, count, (request, now)) = (&self.task.version.table, packet.rows.len(), self.stamp);
+        packet.negate_before_images(self.negated)?;
+        let mut rows = Rows::of(table, packet.columns, count);
+        if table.key.is_empty() {
+            let key = |row: u64| xxh3_128([request, packet.number, row].map(u64::to_le_bytes).as_flattened());
+            rows.keys = (0..count as u64).map(key).collect();
+        } else if let Some(row) = self.task.version.probe(&rows.keys)?.iter().position(Option::is_some) {
+            repeated.get_or_insert(rows.keys[row]);
+        }
+        let stamps: [ArrayRef; 4] = [
+            Arc::new(Int64Array::from_value(request.cast_signed(), count)),
+            Arc::new(Date32Array::from_value(now.date_naive().to_epoch_days(), count)),
+            Arc::new(Time64MicrosecondArray::from_value(now.timestamp_micros().rem_euclid(DAY as i64), count)),
+            Arc::new(StringArray::from_iter_values(packet.rows.iter().map(|row| row.mode.letter()))),
+        ];
+        rows.columns.extend(stamps);
+        self.encoder.push(chunk, rows)
+    }
+
+    fn seal(&self, (chunk, _): &mut Self::Piece) -> Result<()> {
+        self.encoder.seal(chunk)
+    }
+
+    fn take(&self, (writer, first): &mut Self::State, (chunk, repeated): Self::Piece) -> Result<()> {
+        *first = first.or(repeated);
+        writer.append(chunk).map(drop)
+    }
+
+    fn finish(&self, (writer, repeated): Self::State, _: &Closing) -> Result<Outcome> {
+        let (mut change, mut counts) = (TableChange::default(), Counts::default());
+        if let Some(file) = writer.finish(self.task.threads)? {
+            let within = file.repeated.first().map(|&position| file.data.entry(position)).transpose()?;
+            if let Some(key) = repeated.or(within.map(|(key, _)| key)) {
+                return Ok(Outcome::Repeated(key));
+            }
+            let rows = file.data.all_rows();
+            (counts.inserted, change.new_file) = (rows.len(), Some(file.data));
+            change.hold_new_rows(Holds::from([(self.task.holder.load.clone(), rows)]));
+        }
+        Ok(Outcome::Activated { change, counts, withdrawal: Withdrawal::default() })
+    }
+}

@@ -1,0 +1,214 @@
+//! A request that reads a file, or a delivery that a journal has kept.
+
+use std::sync::Arc;
+
+use super::named;
+use super::pass::Seen;
+use super::request::{Attempt, repeated};
+use super::sequence::Sequence;
+use crate::activate::{self, Outcome, Slices, Withdrawal};
+use crate::check::From;
+use crate::model::{Error, Failure, Place, Result, TableKind, text};
+use crate::project::{Delivers, Source};
+use crate::source::{Delivery, FileInput, Input, Selector, TableInput};
+use crate::transform::{Context, Transformer};
+use crate::warehouse::{Commit, Level, Message, Pointer, Receipt, Request, State, TableChange};
+
+/// What came of reading a delivery.
+struct Read {
+    change: TableChange,
+    withdrawal: Withdrawal,
+    control: Vec<(String, String)>,
+    receipt: Receipt,
+}
+
+impl<'l> Attempt<'_, 'l> {
+    /// Leaves in `slices` those that the delivery has rows of, also if it fails.
+    pub fn load_delivery(
+        &self,
+        delivery: &Delivery,
+        sequence: Option<&Sequence<'_>>,
+        slices: &mut Slices,
+        request: &mut Request,
+    ) -> Result<Commit<'l>> {
+        let commit = self.guarded(delivery, sequence, slices, request);
+        commit.map_err(|mut error| {
+            error.place = error.place.take().or_else(|| error.rows.is_empty().then(|| Place::file(&delivery.path)));
+            let (replace, path) = (if delivery.kept.is_some() { "" } else { "replace the file; or " }, text::shell_word(&delivery.path));
+            match error.kind {
+                Failure::Held if error.help.is_none() => error.help(format!(
+                    "{replace}let it through with `afterimage deliveries accept {path}`, or set it aside with `deliveries skip`"
+                )),
+                _ => error,
+            }
+        })
+    }
+
+    fn guarded(
+        &self,
+        delivery: &Delivery,
+        sequence: Option<&Sequence<'_>>,
+        slices: &mut Slices,
+        request: &mut Request,
+    ) -> Result<Commit<'l>> {
+        let (load, root, warehouse) = (self.load, &self.runner.plan.root, self.runner.warehouse);
+        sequence.map_or(Ok(()), |sequence| sequence.check_before(delivery, self.transfers()))?;
+        let mut context = self.context(None)?;
+        let (read, entry, cursor) = match (&load.from, &delivery.kept) {
+            (From::Source(source), _) => {
+                let input = self.open(source, delivery, request)?;
+                context.notation = Arc::clone(&input.notation);
+                let mut selector = self.selector(source, delivery)?;
+                let read = self.read(delivery, (&input, &context), &mut selector, slices, request);
+                // A file that is still growing may look broken in any way, so this is the better explanation.
+                input.check_unchanged()?;
+                (read?, input.entry(self.id), selector.map(|selector| selector.pointer(&delivery.path)))
+            }
+            (From::Journal(journal), Some((kept, receipt))) => {
+                let (fields, rows) = (
+                    load.pipeline.fields(load.pipeline.inputs.iter().copied()),
+                    warehouse.written_by(&journal.name, *kept)?,
+                );
+                let input = TableInput::new(journal, fields, &receipt.negated, load.packet_size, &rows.into())?;
+                let read = self.read(delivery, (&input, &context), &mut None, slices, request)?;
+                (read, delivery.entry(root, State::Loaded, Some(self.id))?, None)
+            }
+            _ => return Err(Error::bug("a delivery is neither a file nor a journal's")),
+        };
+        let Read { change, withdrawal, control, receipt } = read;
+        let receipt = Receipt { bytes: entry.bytes, hash: entry.hash.clone(), ..receipt };
+        let mut commit = Commit { cursor, ..self.commit(change, control, Some(receipt))? };
+        let Some(sequence) = sequence else { return Ok(commit) };
+        (commit.slices, commit.entry) = (sequence.check_after(delivery, slices, self.environment.now)?, Some(entry));
+        if self.is_guarded() && self.transfers() && delivery.state != State::Accepted {
+            self.guard(&withdrawal, slices, request)?;
+        }
+        Ok(commit)
+    }
+
+    fn transfers(&self) -> bool {
+        let replayed = self.replay.and_then(|replay| replay.taken.receipt.as_ref());
+        replayed.map_or(!self.runner.options.no_transfer, |receipt| receipt.is_transferred)
+    }
+
+    fn open<'i>(&'i self, source: &'i Source, delivery: &'i Delivery, request: &mut Request) -> Result<FileInput<'i>> {
+        let pipeline = &self.load.pipeline;
+        let feeds_key = pipeline.inputs.iter().map(|&slot| pipeline.slots[slot].feeds_key).collect();
+        let input = FileInput::open(&self.runner.plan.root, delivery, source, self.load.packet_size, feeds_key)?;
+        if let ignored @ [_, ..] = input.ignored().as_slice() {
+            let (path, name, ignored) = (&delivery.path, &source.name, text::listed(ignored));
+            let text = format!("{path} has columns that `{name}` does not declare, and that are ignored: {ignored}");
+            request.messages.push(Message::new(Level::Warning, text::shortened(&text, 1000)));
+        }
+        Ok(input)
+    }
+
+    fn selector<'s>(&self, source: &'s Source, delivery: &Delivery) -> Result<Option<Selector<'s>>> {
+        let Some(cursor) = source.cursor.as_ref().filter(|_| !self.load.is_full) else { return Ok(None) };
+        let lane = delivery.label.lane.clone();
+        let last =
+            self.runner.warehouse.pointer(self.load.id(), &lane)?.filter(|last| cursor.field.is_named(&last.field));
+        let last = last.unwrap_or(Pointer { lane, ..Pointer::default() });
+        Ok(Some(Selector::new(source, cursor, last, self.environment.now, !self.transfers())))
+    }
+
+    fn read(
+        &self,
+        delivery: &Delivery,
+        (input, context): (&dyn Input, &Context),
+        selector: &mut Option<Selector<'_>>,
+        slices: &mut Slices,
+        request: &mut Request,
+    ) -> Result<Read> {
+        let (load, mut seen, messages) = (self.load, Seen::default(), request.messages.len());
+        let transformer = Transformer::new(&load.pipeline, context, &mut seen.tally)?;
+        let window = match self.replay {
+            Some(replay) => replay.taken.receipt.as_ref().and_then(|receipt| receipt.window.as_ref()),
+            None => self
+                .runner
+                .options
+                .window
+                .as_ref()
+                .or(delivery.kept.as_ref().and_then(|(_, receipt)| receipt.window.as_ref())),
+        };
+        let slicing = named::slicing(load, &transformer, &delivery.label.values, window)?;
+        let pass = super::pass::Pass { cursor: selector.as_ref(), ..self.pass(input, &transformer, &slicing) };
+        let outcome = if self.transfers() {
+            self.activate(&pass, self.amounts_to(), &mut seen, request)
+        } else {
+            seen.slices = Slices::new(slicing.clone());
+            let skimmed = pass.skim(&mut seen);
+            (request.rows.read, request.rows.filtered) = (seen.tally.read, seen.tally.read);
+            request.messages.push(Message::new(Level::Info, "the rows are marked as fetched, and none is transferred"));
+            skimmed.map(|()| Outcome::Activated {
+                change: Default::default(),
+                counts: Default::default(),
+                withdrawal: Default::default(),
+            })
+        };
+        *slices = seen.slices;
+        let (change, counts, withdrawal) = match outcome? {
+            Outcome::Activated { change, counts, withdrawal } => (change, counts, withdrawal),
+            Outcome::Repeated(key) => return Err(repeated(&load.target, &pass.rows_with(key)?)),
+            Outcome::NeedsAllRows => return Err(Error::bug("a delivery has taken back a minimum or maximum")),
+        };
+        if self.transfers() && selector.as_mut().is_some_and(Selector::needs_another_pass) {
+            request.steps.clear();
+            request.messages.truncate(messages);
+            drop(change);
+            return self.read(delivery, (input, context), selector, slices, request);
+        }
+        request.rows += counts;
+        let mut label = delivery.label.clone();
+        if load.target.kind == TableKind::Journal {
+            label.values = named::in_target(load, &transformer, &label.values)?;
+        }
+        let receipt = Receipt {
+            path: delivery.path.clone(),
+            file: delivery.file().into(),
+            label,
+            window: window.filter(|_| load.delivers == Some(Delivers::Window)).cloned(),
+            ..self.receipt(request)
+        };
+        Ok(Read { change, withdrawal, control: seen.tally.control, receipt })
+    }
+
+    /// The part of a receipt that does not tell of a file.
+    pub fn receipt(&self, request: &Request) -> Receipt {
+        let load = self.load;
+        Receipt {
+            rows: request.rows.read,
+            delivers: load.delivers.unwrap_or(Delivers::Snapshot).word().into(),
+            is_transferred: self.transfers(),
+            negated: load.negated.iter().map(|&at| load.target.fields[at].name.clone()).collect(),
+            ..Receipt::default()
+        }
+    }
+
+    pub fn amounts_to(&self) -> activate::Input {
+        let load = self.load;
+        let in_order = load.delivers.is_some_and(|delivers| !delivers.is_whole());
+        match load.is_full {
+            true if load.is_scoped && !load.slicing.per.is_empty() && !load.holder.aggregates => {
+                activate::Input::Everything
+            }
+            true => activate::Input::Repetition { in_order },
+            false if in_order => activate::Input::Images,
+            false => activate::Input::Everything,
+        }
+    }
+
+    fn guard(&self, withdrawal: &Withdrawal, slices: &Slices, request: &Request) -> Result<()> {
+        let (load, table) = (self.load, &self.load.target.name);
+        let withdraws = load.is_scoped && (load.holder.aggregates || self.amounts_to() == activate::Input::Everything);
+        if let Some(delivers) =
+            load.delivers.filter(|delivers| delivers.is_whole() && withdraws && request.rows.read == 0)
+        {
+            let rows = withdrawal.rows();
+            let loss =
+                (rows > 0).then(|| format!(", so it would withdraw {} from `{table}`", text::counted(rows, "row")));
+            return Err(Error::held(format!("this {} has no rows{}", delivers.word(), loss.unwrap_or_default())));
+        }
+        withdrawal.check(load.extent.max_deleted, table, slices)
+    }
+}

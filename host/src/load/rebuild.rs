@@ -1,0 +1,125 @@
+//! Loads a table afresh, by making its requests again.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Instant;
+
+use super::pending::Reason;
+use super::request::Replay;
+use super::{Runner, deliveries, new_request};
+use crate::activate::Slices;
+use crate::check::{From, LoadPlan};
+use crate::model::{Error, Result, Table, TableKind};
+use crate::project::Delivers;
+use crate::source::Delivery;
+use crate::warehouse::{Commit, Request, State, Taken};
+
+/// A request to make again.
+pub(super) struct Again<'a> {
+    pub load: &'a LoadPlan,
+    pub taken: Taken,
+    delivery: Option<Delivery>,
+}
+
+impl<'a> Runner<'a> {
+    /// Today's rules apply. The request that it returns has changed only the rows that come out differently.
+    pub fn rebuild(&self, table: &Table) -> Result<Request> {
+        let (clock, warehouse) = (Instant::now(), self.warehouse);
+        self.plan.loads_into(&table.name).try_for_each(|load| self.admit(load))?;
+        let requests = self.requests_of(table)?;
+        let mut request = new_request("rebuild", &table.name, "its history", self.options.now());
+        let rebuilt = warehouse.atomically(|| {
+            let emptied = warehouse.empty(table)?;
+            for again in &requests {
+                let rows = self.replay(again, false)?.rows;
+                (request.rows.read, request.rows.filtered) =
+                    (request.rows.read + rows.read, request.rows.filtered + rows.filtered);
+            }
+            self.check_rivals(&table.name)?;
+            let (change, counts) = warehouse.net_change(emptied)?;
+            (request.id, request.seconds) = (warehouse.next_request()?, clock.elapsed().as_secs_f64());
+            request.rows += counts;
+            warehouse.commit(&request, Commit::new(table, change))
+        });
+        warehouse.remove_garbage()?;
+        rebuilt.map(|()| request)
+    }
+
+    /// The requests that have made a table what it is, or why they cannot be made again.
+    pub(super) fn requests_of(&self, table: &Table) -> Result<Vec<Again<'a>>> {
+        if table.kind == TableKind::Journal {
+            return Err(Error::invalid("a journal is the record of what was delivered"));
+        }
+        let (mut history, mut seen) = (self.warehouse.history(&table.name)?, HashSet::new());
+        let is_sole = history.iter().all(|taken| taken.load == history[0].load);
+        let load_of = |taken: &Taken| self.plan.loads_into(&table.name).find(|load| load.name == taken.load);
+        history.reverse();
+        history.retain(|taken| {
+            load_of(taken).and_then(|load| outdating(load, taken, is_sole)).is_none_or(|what| seen.insert(what))
+        });
+
+        let mut known: HashMap<&str, HashMap<String, Delivery>> = HashMap::new();
+        for load in self.plan.loads_into(&table.name) {
+            let all = deliveries(self.plan, load, self.warehouse)?.into_iter();
+            known.insert(&load.name, all.map(|delivery| (delivery.path.clone(), delivery)).collect());
+        }
+        let again = |taken: Taken| {
+            let request = taken.request;
+            let load = load_of(&taken).ok_or_else(|| {
+                Error::failed(format!("request {request} was made by `{}`, which no longer feeds it", taken.load))
+            })?;
+            let delivery = match (&taken.receipt, &load.from) {
+                (None, From::Table(_)) if !load.is_full || taken.definition == load.definition => None,
+                (None, _) => {
+                    return Err(Error::failed(format!(
+                        "`{}` has changed since request {request}, and would not pick the same rows",
+                        load.name
+                    )));
+                }
+                (Some(receipt), _) => {
+                    let is_same = |delivery: &&Delivery| {
+                        delivery
+                            .entry(&self.plan.root, State::Loaded, None)
+                            .is_ok_and(|entry| entry.hash == receipt.hash)
+                    };
+                    let gone = || {
+                        Error::failed(format!("{} is gone, or no longer what request {request} loaded", receipt.path))
+                            .help("put the file back; a journal between source and store keeps deliveries for this")
+                    };
+                    Some(known[load.name.as_str()].get(&receipt.path).filter(is_same).ok_or_else(gone)?.clone())
+                }
+            };
+            Ok(Again { load, taken, delivery })
+        };
+        history.into_iter().rev().map(again).collect()
+    }
+
+    /// `as_it_was` has it read all tables as they were then. Otherwise a delta load from a table catches up.
+    pub(super) fn replay(&self, Again { load, taken, delivery }: &Again<'_>, as_it_was: bool) -> Result<Request> {
+        let replay = (as_it_was || !load.follows_changes()).then_some(Replay { taken, as_it_was });
+        let from = delivery.as_ref().map_or(load.from.name(), |delivery| &delivery.path);
+        let mut request = self.request(load, from, replay, |attempt, request| match (delivery, load.from.table()) {
+            (Some(delivery), _) => attempt.load_delivery(delivery, None, &mut Slices::default(), request),
+            (None, Some(table)) => {
+                attempt.load_table(table, if load.is_full { Reason::Full } else { Reason::First }, request)
+            }
+            (None, None) => Err(Error::bug("a request has read nothing")),
+        });
+        request.error.take().map_or(Ok(request), |error| {
+            Err(error.within(format!("request {} ({}) fails now", taken.request, load.name)))
+        })
+    }
+}
+
+/// What a request replaces wholly, if it does. Of the requests that replace the same, only the last one counts.
+fn outdating<'a>(load: &'a LoadPlan, taken: &Taken, is_sole: bool) -> Option<(&'a str, Vec<String>)> {
+    let Some(receipt) = &taken.receipt else {
+        let replaces =
+            load.follows_changes() || (load.holder.aggregates && load.slicing.is_whole() && !load.is_self_load());
+        return replaces.then(|| (load.name.as_str(), Vec::new()));
+    };
+    let is_snapshot = load.delivers == Some(Delivers::Snapshot)
+        && receipt.is_transferred
+        && (!load.is_full || load.holder.aggregates);
+    let lane = &receipt.label.lane;
+    (is_sole && is_snapshot && lane.len() == load.slicing.per.len()).then(|| (load.name.as_str(), lane.clone()))
+}

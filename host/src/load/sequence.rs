@@ -1,0 +1,195 @@
+//! Holds back a delivery that would not build on what its load has taken before.
+
+use std::path::Path;
+
+use chrono::{DateTime, Utc};
+
+use super::Runner;
+use crate::activate::Slices;
+use crate::check::{From, LoadPlan};
+use crate::formats::Digest;
+use crate::model::{Error, IoContext, Result, TableKind};
+use crate::project::Delivers;
+use crate::source::{Delivery, Stamp, in_order};
+use crate::warehouse::{Newest, Receipt, State};
+
+pub struct Sequence<'a> {
+    runner: &'a Runner<'a>,
+    load: &'a LoadPlan,
+    /// The files with rows that would count twice if they came again.
+    counted: Vec<Receipt>,
+    /// The deliveries of this run that were not loaded, with the `per` values that their rows have.
+    stopped: Vec<(String, Vec<Vec<String>>)>,
+}
+
+impl<'a> Sequence<'a> {
+    pub fn new(runner: &'a Runner<'a>, load: &'a LoadPlan) -> Result<Self> {
+        let mut sequence = Self { runner, load, counted: Vec::new(), stopped: Vec::new() };
+        if sequence.counts_files() {
+            let own = runner.warehouse.history(&load.target.name)?.into_iter().filter(|taken| taken.load == load.name);
+            own.for_each(|taken| sequence.note_loaded(taken.receipt));
+        }
+        Ok(sequence)
+    }
+
+    fn counts_files(&self) -> bool {
+        !self.load.is_full && matches!(&self.load.from, From::Source(source) if source.delivers.adds_up())
+    }
+
+    pub fn note_loaded(&mut self, receipt: Option<Receipt>) {
+        let counts = self.counts_files();
+        self.counted.extend(receipt.filter(|receipt| counts && receipt.rows > 0));
+    }
+
+    /// Returns whether its whole lane has to wait, because its rows do not tell which part of that they are of.
+    pub fn note_stopped(&mut self, delivery: &Delivery, slices: Slices) -> bool {
+        let stops_lane = slices.slicing.stated.len() == slices.slicing.per.len() || slices.list.is_empty();
+        self.stopped.push((delivery.path.clone(), slices.list.into_iter().map(|(_, slice)| slice.values).collect()));
+        stops_lane
+    }
+
+    pub fn check_before(&self, delivery: &Delivery, transfers: bool) -> Result<()> {
+        if delivery.state == State::Accepted || !transfers {
+            return Ok(());
+        }
+        let now = self.load.delivers.map_or("", Delivers::word);
+        if let Some((_, receipt)) = delivery.kept.as_ref().filter(|(_, receipt)| receipt.delivers != now) {
+            return Err(Error::held(format!(
+                "this came when its source delivered \"{}\", and would now be read as \"{now}\"",
+                receipt.delivers
+            )));
+        }
+        self.check_definition()?;
+        self.check_repetition(delivery)
+    }
+
+    /// Images replace or take back what earlier ones brought, and so must come to the same place.
+    fn check_definition(&self) -> Result<()> {
+        let (load, warehouse, table) = (self.load, self.runner.warehouse, &self.load.target.name);
+        let applies =
+            load.delivers.is_some_and(|delivers| !delivers.is_whole()) && load.target.kind != TableKind::Journal;
+        let Some(last) =
+            warehouse.load_state(load.id())?.filter(|_| applies && !(load.is_full && load.holder.aggregates))
+        else {
+            return Ok(());
+        };
+        let takes_back = load.holder.aggregates && load.delivers == Some(Delivers::BeforeAfterImages);
+        let (what, risk) = match () {
+            () if last.key_definition != load.key_definition => {
+                ("the key", "if keys come out differently, changed rows would be stored twice")
+            }
+            () if takes_back && last.definition != load.definition => {
+                ("the sums", "before images would take back other values than were added")
+            }
+            () => return Ok(()),
+        };
+        if !warehouse.holders(table)?.contains(&load.name) {
+            return Ok(());
+        }
+        Err(Error::held(format!(
+            "`{}` now computes {what} of `{table}` in another way than for the rows that it has loaded",
+            load.name
+        ))
+        .note(format!("{risk}; `afterimage rebuild {table}` loads all deliveries again in the new way")))
+    }
+
+    fn check_repetition(&self, delivery: &Delivery) -> Result<()> {
+        let (From::Source(source), root) = (&self.load.from, &self.runner.plan.root) else { return Ok(()) };
+        let mut earlier: Vec<&Receipt> =
+            self.counted.iter().filter(|receipt| receipt.label.lane == delivery.label.lane).collect();
+        if let Some(cursor) = source.cursor.as_ref().filter(|_| !earlier.is_empty()) {
+            let pointer = self.runner.warehouse.pointer(self.load.id(), &delivery.label.lane)?;
+            return match pointer.filter(|pointer| cursor.field.is_named(&pointer.field)) {
+                Some(_) => Ok(()),
+                None => Err(Error::held(format!(
+                    "the cursor on `{}` is new, so it cannot tell which rows have been added already",
+                    cursor.field.name
+                ))
+                .note("if the file has no new rows, `afterimage run --no-transfer` starts the cursor at its end")),
+            };
+        }
+        let bytes = Stamp::of(root, &delivery.path)?.bytes;
+        earlier.retain(|receipt| receipt.bytes <= bytes);
+        earlier.sort_by_key(|receipt| receipt.bytes);
+        let hashes = Digest::of_beginnings(&root.join(&delivery.path), earlier.iter().map(|receipt| receipt.bytes));
+        let hashes = hashes.doing("read", Path::new(&delivery.path))?;
+        let Some((same, _)) = earlier.iter().zip(hashes).rfind(|(receipt, hash)| receipt.hash == *hash) else {
+            return Ok(());
+        };
+        let how = if same.bytes == bytes { "has the content" } else { "begins with the rows" };
+        let error =
+            Error::held(format!("this file {how} that {} was loaded with, so they would count twice", same.path));
+        Err(if same.bytes == bytes { error } else { error.note("a file that grows needs a `cursor`") })
+    }
+
+    /// Returns what is to be remembered of each slice that the delivery has.
+    pub fn check_after(&self, delivery: &Delivery, slices: &Slices, now: DateTime<Utc>) -> Result<Vec<Newest>> {
+        let (mut all, is_accepted) = (Vec::new(), delivery.state == State::Accepted);
+        for (number, (_, slice)) in slices.list.iter().enumerate() {
+            let with =
+                || if slice.values.is_empty() { String::new() } else { format!(" for {}", slices.describe(number)) };
+            if let Some((path, _)) =
+                self.stopped.iter().find(|(_, stopped)| !slice.values.is_empty() && stopped.contains(&slice.values))
+            {
+                return Err(Error::held(format!("this file waits{} behind {path}", with()))
+                    .help("it loads once that one is loaded or skipped"));
+            }
+            let key = if slice.values.is_empty() { &delivery.label.lane } else { &slice.values };
+            let last = self.runner.warehouse.newest(self.load.id(), key)?;
+            let start = slice.periods.as_ref().map(|[first, _]| first.clone());
+            let mut newest = Newest {
+                slice: key.clone(),
+                path: delivery.file().into(),
+                label: delivery.label.clone(),
+                loaded: now.timestamp_micros(),
+                start,
+            };
+            if let Some(last) = last.as_ref().filter(|last| self.overtakes(last, delivery)) {
+                if !is_accepted && self.is_order_kept() {
+                    return Err(Error::held(format!(
+                        "this file sorts before {}, which is already loaded{}, so it would bring back older values",
+                        last.path,
+                        with()
+                    )));
+                }
+                (newest.path, newest.label) = (last.path.clone(), last.label.clone());
+            }
+            if let Some((start, before)) = newest.start.as_ref().zip(last.and_then(|last| last.start))
+                && start.ordinal < before.ordinal
+                && slices.slicing.stated_window.is_none()
+                && !is_accepted
+            {
+                return Err(Error::held(format!(
+                    "this window has {}, but the one before it started at {}",
+                    slices.describe(number),
+                    before.text
+                ))
+                .note("one stray row would wipe the periods in between; `run --window A..B` states a window"));
+            }
+            all.push(newest);
+        }
+        Ok(all)
+    }
+
+    /// Sums come to the same in any order.
+    fn is_order_kept(&self) -> bool {
+        let overwrites = self.load.target.kind == TableKind::Store
+            && (!self.load.holder.aggregates || self.load.overwritten().next().is_some());
+        match self.load.delivers {
+            Some(Delivers::Additive) => false,
+            Some(Delivers::BeforeAfterImages) => overwrites,
+            _ => true,
+        }
+    }
+
+    /// A name that the source's pattern no longer matches follows another scheme, and says nothing of order.
+    fn overtakes(&self, last: &Newest, delivery: &Delivery) -> bool {
+        let is_current = match &self.load.from {
+            From::Source(source) => glob::Pattern::new(&source.files.glob).is_ok_and(|pattern| {
+                pattern.matches(&last.path) || pattern.matches_path(&self.runner.plan.root.join(&last.path))
+            }),
+            _ => last.label.source == delivery.label.source,
+        };
+        is_current && in_order((&delivery.label, delivery.file()), (&last.label, &last.path)).is_lt()
+    }
+}

@@ -1,0 +1,137 @@
+//! A source's `files`: a path or glob in which `{field}` stands for a value that the name carries.
+
+use regex::Regex;
+
+use crate::formats::{Notation, parse_column};
+use crate::model::{Error, Field, Result, text};
+
+#[derive(Debug, Clone)]
+pub struct FileNames {
+    pub glob: String,
+    pub fields: Vec<Field>,
+    /// Where a name can be cut into its values in several ways, these find the two outermost, and the one
+    /// that the fields' lengths suggest.
+    cuts: Vec<Regex>,
+}
+
+/// A value from a name, written as `sql` would show it.
+pub type Values = Vec<String>;
+
+impl FileNames {
+    pub fn new(files: &str, declared: &[Field]) -> Result<Self> {
+        let files = files.replace('\\', "/");
+        let (mut literals, mut fields) = (Vec::new(), Vec::<Field>::new());
+        let mut rest = files.trim_start_matches("./");
+        while let Some((before, after)) = rest.split_once('{') {
+            let (name, after) =
+                after.split_once('}').ok_or_else(|| Error::invalid(format!("a `{{` is not closed in `{files}`")))?;
+            let unknown = || {
+                Error::unknown("field", name, declared.iter().map(|field| &field.name))
+                    .note("a value in the name is a field of the source; `*` stands for any other part")
+            };
+            let field = declared.iter().find(|field| field.is_named(name.trim())).ok_or_else(unknown)?;
+            literals.push(before);
+            fields.push(field.clone());
+            rest = after;
+        }
+        literals.push(rest);
+        let glob = literals.iter().skip(1).fold(literals[0].to_owned(), |glob, literal| {
+            glob.trim_end_matches('*').to_owned() + "*" + literal.trim_start_matches('*')
+        });
+        glob::Pattern::new(&glob)
+            .map_err(|cause| Error::invalid(format!("`{files}` is not a valid pattern: {}", cause.msg)))?;
+
+        let bounded = |field: &Field| field.kind.length().map_or("+".into(), |length| format!("{{1,{length}}}"));
+        let repeats: [&dyn Fn(&Field) -> String; 3] = [&bounded, &|_| "+?".into(), &|_| "+".into()];
+        let cut = |repeat: &dyn Fn(&Field) -> String| {
+            let parts = fields.iter().zip(&literals[1..]);
+            let parts: String =
+                parts.map(|(field, after)| format!("([^/]{}){}", repeat(field), loose(after))).collect();
+            Regex::new(&format!("(?s)(?:^|/){}{parts}$", loose(literals[0]))).ok()
+        };
+        let cuts = repeats.into_iter().filter(|_| !fields.is_empty()).filter_map(cut).collect();
+        Ok(Self { glob, fields, cuts })
+    }
+
+    /// One value for each of the fields. They are as the name spells them if that is at fault.
+    pub fn values(&self, path: &str) -> (Values, Option<Error>) {
+        let cut = |cut: &Regex| -> Option<Values> {
+            Some(cut.captures(path)?.iter().skip(1).flatten().map(|part| part.as_str().into()).collect())
+        };
+        let spelled: Vec<Values> = self.cuts.iter().filter_map(cut).collect();
+        let mut readings: Vec<Values> = spelled.iter().filter_map(|values| self.typed(values).ok()).collect();
+        readings.dedup();
+        let error = match (readings.as_slice(), spelled.first()) {
+            ([values], _) => return (values.clone(), None),
+            _ if self.fields.is_empty() => return (Values::new(), None),
+            ([one, other, ..], _) => {
+                Error::failed(format!("the name can be read as {} or as {}", text::listed(one), text::listed(other)))
+            }
+            ([], first) => first
+                .and_then(|values| self.typed(values).err())
+                .unwrap_or_else(|| Error::failed("a value is missing from the name")),
+        };
+        let values = spelled.into_iter().next().unwrap_or_else(|| vec![String::new(); self.fields.len()]);
+        (values, Some(error.help("rename the file, or set it aside with `afterimage deliveries skip`")))
+    }
+
+    fn typed(&self, spelled: &[String]) -> Result<Values> {
+        let value = |(field, spelled): (&Field, &String)| {
+            let column = parse_value(spelled, field).map_err(|error| error.within("in the name"))?;
+            Ok(text::value(&column, 0))
+        };
+        let values: Values = self.fields.iter().zip(spelled).map(value).collect::<Result<_>>()?;
+        let named = || self.fields.iter().zip(&values);
+        match named().find(|(field, value)| named().any(|other| other.0 == *field && other.1 != *value)) {
+            Some((field, _)) => Err(Error::failed(format!("the name gives `{}` two values", field.name))),
+            None => Ok(values),
+        }
+    }
+}
+
+/// A column of one value, which is not from the cells of a file.
+pub fn parse_value(value: &str, field: &Field) -> Result<arrow::array::ArrayRef> {
+    let typed = parse_column(&[value.trim()], field.kind, &Notation::default())?;
+    let fault = typed.faults().next();
+    fault.map_or(Ok(typed.column), |fault| {
+        Err(Error::failed(format!("{} for `{}` {}", text::quoted(value), field.name, fault.cause)))
+    })
+}
+
+/// A regular expression for at least what a part of a glob matches.
+fn loose(glob: &str) -> String {
+    let (mut expression, mut rest) = (String::new(), glob);
+    while let Some(first) = rest.chars().next() {
+        let class = || rest.strip_prefix('[')?.get(1..)?.find(']').map(|end| end + 3);
+        let (part, length) = match first {
+            '*' if rest.starts_with("**/") => ("(?:.*/)?".into(), 3),
+            '*' => ("[^/]*".into(), 1),
+            '?' => ("[^/]".into(), 1),
+            _ => class().map_or((regex::escape(&first.to_string()), first.len_utf8()), |end| ("[^/]".into(), end)),
+        };
+        expression += &part;
+        rest = &rest[length..];
+    }
+    expression
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn values(files: &str, path: &str) -> Result<Values, String> {
+        let fields = [("company", "text(4)"), ("site", "text"), ("day", "date")];
+        let fields = fields.map(|(name, kind)| Field::new(name, kind.parse().unwrap()));
+        let (values, error) = FileNames::new(files, &fields).unwrap().values(path);
+        error.map_or(Ok(values), |error| Err(error.message.clone()))
+    }
+
+    #[test]
+    fn types_settle_where_a_name_is_cut() {
+        assert_eq!(values("in/{company}_{day}.csv", "in/A_1_31.01.2027.csv").unwrap(), ["A_1", "2027-01-31"]);
+        assert_eq!(values("{company}{day}.csv", "DE0120270131.csv").unwrap(), ["DE01", "2027-01-31"]);
+        assert_eq!(values("**/{day}/[xy]{site}.*", "a/b/20270131/xUlm.txt").unwrap(), ["2027-01-31", "Ulm"]);
+        assert!(values("{company}_{site}.csv", "A_B_C.csv").unwrap_err().contains("can be read as"));
+        assert!(values("{company}_{day}.csv", "A_old.csv").unwrap_err().contains("\"old\" for `day`"));
+    }
+}

@@ -1,0 +1,201 @@
+//! Selects from a file the rows that a cursor has not yet passed.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use chrono::{DateTime, LocalResult, TimeDelta, TimeZone, Utc};
+
+use super::Delivered;
+use crate::model::fingerprint::{self, Key};
+use crate::model::ordinal::{Ordinal, ordinals};
+use crate::model::parallel::lock;
+use crate::model::{Fault, FieldType, Result};
+use crate::project::{Cursor, Source};
+use crate::warehouse::Pointer;
+
+pub struct Selector<'a> {
+    source: &'a Source,
+    cursor: &'a Cursor,
+    last: Pointer,
+    /// The lowest and the highest value to select.
+    bounds: (Option<Ordinal>, Option<Ordinal>),
+    /// Later values are in the future.
+    now: Option<Ordinal>,
+    /// All rows count as fetched, even those above the upper bound.
+    marks_all: bool,
+    /// The lines that look like a fetched row, but come more often than that did.
+    surplus: BTreeSet<u64>,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    highest: Option<Ordinal>,
+    left_out: Option<Ordinal>,
+    /// Fingerprint, line and value of the rows that were in the last overlap or may be in the next.
+    rows: Vec<(Key, u64, Ordinal)>,
+    /// At this length, those that cannot be any more are dropped.
+    prune_at: usize,
+}
+
+impl Cursor {
+    /// The highest value that may be selected at a time.
+    pub fn ceiling(&self, now: DateTime<Utc>) -> Option<Ordinal> {
+        self.upper.map(|upper| self.local(now - TimeDelta::microseconds(upper as i64)))
+    }
+
+    fn local(&self, time: DateTime<Utc>) -> Ordinal {
+        time.with_timezone(&self.zone).naive_local().and_utc().timestamp_micros().into()
+    }
+
+    /// Where the overlap below a pointer starts. When the clocks change, it is the wider one.
+    fn floor(&self, pointer: Ordinal) -> Ordinal {
+        let plain = pointer.saturating_sub(self.lower);
+        let time = (self.field.kind == FieldType::Timestamp)
+            .then(|| DateTime::from_timestamp_micros(pointer as i64))
+            .flatten();
+        match time.map(|time| self.zone.from_local_datetime(&time.naive_utc())) {
+            Some(LocalResult::Ambiguous(first, second)) => {
+                plain - Ordinal::from((second - first).num_seconds()) * 1_000_000
+            }
+            Some(LocalResult::Single(time)) => {
+                let start = time.to_utc() - TimeDelta::microseconds(self.lower as i64);
+                plain.min(self.local(start))
+            }
+            _ => plain,
+        }
+    }
+}
+
+impl<'a> Selector<'a> {
+    pub fn new(source: &'a Source, cursor: &'a Cursor, last: Pointer, now: DateTime<Utc>, marks_all: bool) -> Self {
+        // Below the last overlap it is not known which rows have been fetched, and a difference must not come twice.
+        let floor = last.value.map(|value| cursor.floor(value)).max(last.floor.filter(|_| source.delivers.adds_up()));
+        let (bounds, now) = ((floor, cursor.ceiling(now)), cursor.field.kind.has_date().then(|| cursor.local(now)));
+        let seen = Mutex::new(Seen { highest: last.value, ..Seen::default() });
+        Self { source, cursor, last, bounds, now, marks_all, surplus: BTreeSet::new(), seen }
+    }
+
+    /// Takes the rows that are not selected out of a packet, with their faults.
+    pub fn select(&self, (packet, faults): Delivered) -> Result<Delivered> {
+        let ((floor, ceiling), values) = (self.bounds, ordinals(&packet.columns[self.cursor.position]));
+        let is_due = |value: Ordinal| ceiling.is_none_or(|ceiling| value <= ceiling);
+        let known = || values.iter().flatten().copied();
+        let highest = known().filter(|&value| is_due(value) && self.now.is_none_or(|now| value <= now)).max();
+        let next_floor = self.next_floor(highest.max(lock(&self.seen).highest));
+        let matters =
+            |value: Ordinal| Some(value) >= floor && (!self.last.fetched.is_empty() || Some(value) >= next_floor);
+        let keys = if known().any(matters) { self.fingerprints(&packet) } else { Vec::new() };
+
+        let (mut selected, mut seen) = (Vec::new(), Vec::new());
+        for (at, (row, value)) in packet.rows.iter().zip(&values).enumerate() {
+            let Some(value) = *value else {
+                selected.push(at as u32);
+                continue;
+            };
+            let is_fetched = matters(value) && self.times_fetched(keys[at]) > 0;
+            if is_fetched || (matters(value) && Some(value) >= next_floor && (self.marks_all || is_due(value))) {
+                seen.push((keys[at], row.origin, value));
+            }
+            if Some(value) >= floor && is_due(value) && (!is_fetched || self.surplus.contains(&row.origin)) {
+                selected.push(at as u32);
+            }
+        }
+        self.note(highest, known().filter(|&value| !is_due(value)).min(), seen);
+
+        let name = &self.cursor.field.name;
+        let explained: BTreeSet<usize> = faults
+            .iter()
+            .filter(|fault| fault.field.as_ref().is_none_or(|field| field == name))
+            .map(|fault| fault.row)
+            .collect();
+        let empty = (0..values.len()).filter(|row| values[*row].is_none() && !explained.contains(row));
+        let empty = empty
+            .map(|row| Fault::new(row, "is empty, so the cursor cannot tell whether the row is new").in_field(name));
+        let renumbered = |fault: Fault| Some(Fault { row: selected.binary_search(&(fault.row as u32)).ok()?, ..fault });
+        let faults = faults.into_iter().chain(empty).filter_map(renumbered).collect();
+        Ok((if selected.len() == values.len() { packet } else { packet.only(selected)? }, faults))
+    }
+
+    /// What the file's name gives is left out, since the same row comes again under the next name.
+    fn fingerprints(&self, packet: &crate::model::Packet) -> Vec<Key> {
+        let columns = self
+            .source
+            .columns
+            .iter()
+            .zip(&packet.columns)
+            .filter(|(column, _)| !self.source.files.fields.contains(&column.field));
+        let keys =
+            fingerprint::keys(columns.map(|(column, values)| (column.field.name.as_str(), values)), packet.rows.len());
+        keys.into_iter().zip(&packet.rows).map(|(key, row)| key.wrapping_add(row.mode as Key)).collect()
+    }
+
+    fn times_fetched(&self, key: Key) -> usize {
+        let fetched = &self.last.fetched;
+        fetched.partition_point(|row| row.0 <= key) - fetched.partition_point(|row| row.0 < key)
+    }
+
+    fn next_floor(&self, highest: Option<Ordinal>) -> Option<Ordinal> {
+        highest.map(|value| self.cursor.floor(value)).max(self.bounds.0)
+    }
+
+    fn note(&self, highest: Option<Ordinal>, left_out: Option<Ordinal>, rows: Vec<(Key, u64, Ordinal)>) {
+        let seen = &mut *lock(&self.seen);
+        seen.highest = seen.highest.max(highest);
+        seen.left_out = seen.left_out.into_iter().chain(left_out).min();
+        seen.rows.extend(rows);
+        if seen.rows.len() > seen.prune_at {
+            let floor = self.next_floor(seen.highest);
+            seen.rows.retain(|&(key, _, value)| Some(value) >= floor || self.times_fetched(key) > 0);
+            seen.prune_at = 2 * seen.rows.len();
+        }
+    }
+
+    /// After a pass over the file: whether it has left out rows that are new, so that it must be made again.
+    pub fn needs_another_pass(&mut self) -> bool {
+        let mut seen = lock(&self.seen);
+        seen.rows.sort_unstable();
+        let alike = seen.rows.chunk_by(|a, b| a.0 == b.0).map(|rows| (rows, self.times_fetched(rows[0].0)));
+        let surplus = alike.filter(|(_, fetched)| *fetched > 0).flat_map(|(rows, fetched)| rows.iter().skip(fetched));
+        let surplus: BTreeSet<u64> = surplus.map(|&(_, line, _)| line).collect();
+        let is_needed = surplus != self.surplus;
+        if is_needed {
+            seen.rows.clear();
+        }
+        self.surplus = surplus;
+        is_needed
+    }
+
+    /// Where the cursor stands once the file has been read.
+    pub fn pointer(&self, path: &str) -> Pointer {
+        let seen = std::mem::take(&mut *lock(&self.seen));
+        let floor = self.next_floor(seen.highest);
+        let mut fetched: Vec<_> = seen.rows.into_iter().map(|(key, _, value)| (key, value)).collect();
+        fetched.sort_unstable();
+        if self.source.delivers.adds_up() {
+            // A difference stays fetched even if one file lacks it.
+            let times = |row: &(Key, Ordinal)| {
+                fetched.partition_point(|other| other <= row) - fetched.partition_point(|other| other < row)
+            };
+            let lacking: Vec<_> = self
+                .last
+                .fetched
+                .chunk_by(PartialEq::eq)
+                .flat_map(|rows| rows.iter().skip(times(&rows[0])))
+                .copied()
+                .collect();
+            fetched.extend(lacking);
+            fetched.sort_unstable();
+        }
+        fetched.retain(|&(_, value)| Some(value) >= floor);
+        let left_out = seen.left_out.filter(|_| !self.marks_all).map(|value| (path.into(), value));
+        Pointer {
+            lane: self.last.lane.clone(),
+            field: self.cursor.field.name.clone(),
+            value: seen.highest,
+            floor,
+            left_out,
+            fetched,
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Checks that what is stored for a table agrees with itself.
+
+use arrow::array::{ArrayRef, AsArray};
+
+use super::{ChangeLog, Part, Warehouse};
+use crate::model::{Error, Mode, Packet, Result, Row, Table, TableKind, fingerprint, parallel};
+
+impl Warehouse {
+    /// Files against their checksums, rows against their index, and the change log against the rows.
+    pub fn audit(&self, table: &Table, threads: usize) -> Result<()> {
+        let files = self.files(&table.name)?;
+        parallel::in_order(threads, files.iter().map(Ok), |file| file.check_sums(), Ok)?;
+        let (version, mut stored) = (self.current(table)?, 0_u128);
+        let check = |part: Part| {
+            let (columns, rows) = (part.read(&table.fields)?, part.rows.len() as usize);
+            let (keys, contents): (Vec<_>, Vec<_>) =
+                part.rows.iter().map(|row| part.file.entry(row)).collect::<Result<_>>()?;
+            let has_keys = table.kind != TableKind::Journal || !table.key.is_empty();
+            if contents != table.contents(&columns, rows) || (has_keys && keys != table.keys(&columns, rows)) {
+                return Err(part.file.damaged("its rows are not those of its index"));
+            }
+            for (row, found) in part.rows.iter().zip(version.probe(&keys)?) {
+                if found.is_none_or(|found| {
+                    found.address.row != row || version.file(found.address).data.name != part.file.name
+                }) {
+                    return Err(part.file.damaged("it has a key that another row has too"));
+                }
+            }
+            Ok(row_hashes(table, &columns, rows).fold(0, u128::wrapping_add))
+        };
+        parallel::in_order(threads, version.rows().parts()?.into_iter().map(Ok), check, |sum| {
+            stored = stored.wrapping_add(sum);
+            Ok(())
+        })?;
+        if table.kind == TableKind::Journal || self.logged(table)? == stored {
+            return Ok(());
+        }
+        Err(Error::failed(format!("the change log of `{}` does not add up to its rows", table.name))
+            .help("restore the warehouse from a backup"))
+    }
+
+    /// The hashes of all images that the log brings, less those that it takes back.
+    fn logged(&self, table: &Table) -> Result<u128> {
+        let mut sum = 0_u128;
+        for log in self.change_logs(table)? {
+            for batch in log.read(table, &ChangeLog::fields(table)[1..])? {
+                let (mut columns, count) = batch?;
+                let letters = columns.remove(0);
+                let mode = |letter: Option<&str>| Mode::from_letter(letter.unwrap_or_default()).unwrap_or(Mode::After);
+                let rows = letters.as_string::<i32>().iter().map(|letter| Row::new(0, mode(letter))).collect();
+                let mut images = Packet { rows, columns, ..Packet::default() };
+                images.negate_before_images(&table.measures)?;
+                for (hash, row) in row_hashes(table, &images.columns, count).zip(&images.rows) {
+                    sum = if row.mode.takes_back() { sum.wrapping_sub(hash) } else { sum.wrapping_add(hash) };
+                }
+            }
+        }
+        Ok(sum)
+    }
+}
+
+/// Hashed once more, since a sum of fingerprints would not notice values that change rows.
+fn row_hashes(table: &Table, columns: &[ArrayRef], rows: usize) -> impl Iterator<Item = u128> + use<> {
+    let fingerprints = fingerprint::keys(table.fields.iter().map(|field| field.name.as_str()).zip(columns), rows);
+    fingerprints.into_iter().map(|row| xxhash_rust::xxh3::xxh3_128(&row.to_le_bytes()))
+}
