@@ -37,8 +37,11 @@ def generate(folder: Path, rows: int) -> None:
     first = f"FROM items WHERE n < {rows}"
     raised = f"amount + if({draw('n', 'changed', 100)} = 0, 1.25, 0) AS amount"
     second = f"SELECT * EXCLUDE n REPLACE ({raised}) FROM items WHERE {draw('n', 'deleted', 500)} > 0"
+    vendors = f"SELECT printf('%010d', 1000 + n) AS vendor, 'C' || ({{}}) % 40 AS country FROM range({VENDORS}) v(n)"
     queries = {
-        "vendors": f"SELECT printf('%010d', 1000 + n) AS vendor, 'C' || n % 40 AS country FROM range({VENDORS}) v(n)",
+        "vendors": vendors.format("n"),
+        "vendors2": vendors.format("n + if(n % 101 = 0, 7, 0)"),
+        "weeks2": f"FROM ({second}) WHERE doc_date >= DATE '2025-01-06' + 630",
         "day1": f"SELECT * EXCLUDE n {first}",
         "day2": second,
         "day2_shuffled": f"{second} ORDER BY hash(n, 'order')",
@@ -47,4 +50,5 @@ def generate(folder: Path, rows: int) -> None:
     }
     for name, query in queries.items():
         db.sql(query).write_csv(str(folder / f"{name}.csv"))
+    (folder / "weeks1.csv").symlink_to("day1.csv")
     done.touch()

@@ -41,6 +41,18 @@ def measure(*command: str | Path) -> Measured:
     return Measured(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024), output)
 
 
+def digest(db: duckdb.DuckDBPyConnection, rows: str) -> object:
+    return db.execute(f"SELECT count(*), sum(hash(row::TEXT)) FROM ({rows}) AS row").fetchone()
+
+
+def cube_digest(db: duckdb.DuckDBPyConnection, table: str, dimensions: str) -> object:
+    """The peers' cubes keep a row for each difference, and rows whose sums have gone back to zero."""
+    sums = "sum(quantity::DECIMAL(38, 3)) AS q, sum(amount::DECIMAL(38, 2)) AS a"
+    return digest(
+        db, f"SELECT concat_ws('|', month, {dimensions}), {sums} FROM {table} GROUP BY ALL HAVING q <> 0 OR a <> 0"
+    )
+
+
 @dataclass(frozen=True)
 class Tools:
     binary: Path
@@ -56,24 +68,25 @@ class Tools:
     def run(self, tool: str, state: Path, job: str, file: str) -> Measured:
         """Afterimage's time is that of its whole process; a peer's leaves out Python's start and imports."""
         if tool != AFTERIMAGE:
-            ran = measure(sys.executable, "-m", PEERS[tool], state, job, self.files / file)
+            ran = measure(sys.executable, "-m", PEERS.get(tool, tool), state, job, self.files / file)
             return Measured(float(ran.output), ran.peak_bytes, "")
         if not state.exists():
             self.start_project(state)
         (state / "inbox" / file).symlink_to(self.files / file)
         return measure(self.binary, "-C", state, "--json", "run")
 
+    def export(self, state: Path, table: str) -> str:
+        """SQL that reads one of Afterimage's tables."""
+        with (state / f"{table}.csv").open("wb") as out:
+            command = ["sql", f"select * from {table}", "--format", "csv"]
+            subprocess.run([self.binary, "-C", state, *command], stdout=out, check=True)
+        return f"read_csv('{state / table}.csv', all_varchar = true)"
+
     def digests(self, tool: str, state: Path) -> tuple[object, object]:
         """The number of rows and a hash of all values, for the table and for the cube."""
         with duckdb.connect() as db:
             if tool == AFTERIMAGE:
-                for table in ("items", "spend"):
-                    with (state / f"{table}.csv").open("wb") as out:
-                        query = f"select * from {table}"
-                        subprocess.run(
-                            [self.binary, "-C", state, "sql", query, "--format", "csv"], stdout=out, check=True
-                        )
-                items, spend = (f"read_csv('{state / name}.csv', all_varchar = true)" for name in ("items", "spend"))
+                items, spend = self.export(state, "items"), self.export(state, "spend")
             elif tool == "DuckDB":
                 db.sql(f"ATTACH '{state / 'warehouse.duckdb'}' AS stored (READ_ONLY)")
                 items, spend = "stored.items", "stored.spend"
@@ -82,10 +95,5 @@ class Tools:
             else:
                 items = f"({cleansed(f'read_parquet({DeltaTable(state).file_uris()})', self.files / 'vendors.csv')})"
                 spend = f"({cube(items)})"
-            # The peers' cubes keep a row for each difference, and rows whose sums have gone back to zero.
-            totals = f"""SELECT country, plant, currency, month::INT,
-                sum(quantity::DECIMAL(38, 3)) AS q, sum(amount::DECIMAL(38, 2)) AS a
-                FROM {spend} GROUP BY ALL HAVING q <> 0 OR a <> 0"""
             rows = f"SELECT {', '.join(f'{name}::{kind}' for name, kind in COLUMNS.items())}, country FROM {items}"
-            digest = "SELECT count(*), sum(hash(row::TEXT)) FROM ({}) AS row"
-            return db.execute(digest.format(rows)).fetchone(), db.execute(digest.format(totals)).fetchone()
+            return digest(db, rows), cube_digest(db, spend, "country, plant, currency")

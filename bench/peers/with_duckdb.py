@@ -19,13 +19,17 @@ COLUMNS = {
     "note": "TEXT",
 }
 DATA = [*list(COLUMNS)[2:], "country"]
+PADDED_VENDOR = "if(try_cast(vendor AS UBIGINT) IS NULL, vendor, lpad(vendor, 10, '0'))"
+
+
+def scan(file: Path) -> str:
+    return f"""read_csv('{file}', auto_detect = false, header = true, escape = '"', columns = {COLUMNS})"""
 
 
 def cleansed(items: str, vendors: Path) -> str:
     """SQL for `items` after the job's conversions and lookup."""
-    padded = "if(try_cast(vendor AS UBIGINT) IS NULL, vendor, lpad(vendor, 10, '0'))"
     return f"""SELECT i.*, v.country
-        FROM (SELECT * REPLACE ({padded} AS vendor, upper(material) AS material) FROM {items}) AS i
+        FROM (SELECT * REPLACE ({PADDED_VENDOR} AS vendor, upper(material) AS material) FROM {items}) AS i
         LEFT JOIN read_csv('{vendors}', all_varchar = true) AS v USING (vendor)"""
 
 
@@ -36,8 +40,7 @@ def cube(rows: str) -> str:
 
 def load(state: Path, job: str, file: Path) -> None:
     with duckdb.connect(state / "warehouse.duckdb", config={"preserve_insertion_order": False}) as db:
-        scan = f"""read_csv('{file}', auto_detect = false, header = true, escape = '"', columns = {COLUMNS})"""
-        incoming = f"({cleansed(scan, file.with_name('vendors.csv'))})"
+        incoming = f"({cleansed(scan(file), file.with_name('vendors.csv'))})"
         db.begin()
         if job == "first":
             db.sql(f"CREATE TABLE items AS FROM {incoming}")
