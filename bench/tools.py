@@ -42,7 +42,7 @@ def measure(*command: str | Path) -> Measured:
 
 
 def digest(db: duckdb.DuckDBPyConnection, rows: str) -> object:
-    return db.execute(f"SELECT count(*), sum(hash(row::TEXT)) FROM ({rows}) AS row").fetchone()
+    return db.execute(f"SELECT count(*), sum(hash(row::TEXT)) FROM ({rows}) AS row").fetchall()
 
 
 def cube_digest(db: duckdb.DuckDBPyConnection, table: str, dimensions: str) -> object:

@@ -1,5 +1,6 @@
 //! Afterimage's own SQL functions, and queries over the warehouse.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
@@ -75,7 +76,13 @@ fn periods(fiscal_years: BTreeMap<String, FiscalYear>) -> impl Iterator<Item = F
     let of_date = |name, period: fn(NaiveDate) -> i64| {
         Function::new(name, [Some(DataType::Date32)], DataType::Int64, move |columns, _| {
             let days = columns[0].as_primitive::<Date32Type>();
-            Ok(Arc::new(days.try_unary::<_, Int64Type, _>(|days| date(days).map(period))?))
+            // Dates mostly come in runs.
+            let last = Cell::new(None);
+            let of_day = |days| match last.get() {
+                Some((known, period)) if known == days => Ok(period),
+                _ => date(days).map(period).inspect(|&period| last.set(Some((days, period)))),
+            };
+            Ok(Arc::new(days.try_unary::<_, Int64Type, _>(of_day)?))
         })
     };
     let fiscper =

@@ -192,7 +192,12 @@ impl Layout {
         }
         let mut cells = Cells::split(text, self.delimiter, cut.first_line)?;
         let mut records = std::mem::take(&mut cells.records);
+        let first_heading = self.headings.first().map_or("", String::as_str);
         records.retain(|&record| {
+            let first = trim(cells.get(record, 0));
+            if !first.is_empty() && first != first_heading {
+                return true;
+            }
             let repeats_header = self.headings.len() > 1 && cells.all(record).map(trim).eq(&self.headings);
             !repeats_header && cells.all(record).any(|cell| !trim(cell).is_empty())
         });

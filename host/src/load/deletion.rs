@@ -23,8 +23,7 @@ pub fn rows(version: &Version, deletions: &[Vec<Range>], threads: usize) -> Resu
     deletions.iter().try_for_each(|ranges| RangeTable::new(ranges, &version.table.fields).map(drop)).map_err(blame)?;
     let tables = distinct.into_iter().map(|ranges| RangeTable::new(ranges, &fields)).collect::<Result<Vec<_>>>()?;
 
-    let passing = version.rows().filter(&fields, threads, |part, columns| {
-        let count = part.rows.len() as usize;
+    let passing = version.rows().filter(&fields, threads, |_, columns, count| {
         let mut any = BooleanBuffer::new_unset(count);
         for table in &tables {
             any = &any | &table.all_pass(&columns, count)?;

@@ -34,14 +34,14 @@ pub fn looked_up(
         {
             subset = pipeline.subset(reads(), |at, step| at < position && step.drops_rows);
         }
-        let concerned = rows.filter(&pipeline.input_fields(&subset.inputs), threads, |part, columns| {
-            let (count, mut found) = (part.rows.len() as usize, Vec::new());
+        let concerned = rows.filter(&pipeline.input_fields(&subset.inputs), threads, |written, columns, count| {
+            let mut found = Vec::new();
             for start in (0..count).step_by(load.packet_size) {
                 let length = load.packet_size.min(count - start);
                 let rows = (start..start + length).map(|row| Row::new(row as u64, Mode::After)).collect();
                 let columns = columns.iter().map(|column| column.slice(start, length)).collect();
                 let packet = former
-                    .run_subset(&subset, Packet { written: part.file.request(), rows, columns, ..Packet::default() })?;
+                    .run_subset(&subset, Packet { written, rows, columns, ..Packet::default() })?;
                 let keys = lookup.keys(&packet)?.into_iter().zip(&packet.rows);
                 found.extend(keys.filter(|(key, _)| changed.contains(key)).map(|(_, row)| row.origin as u32));
             }
@@ -56,16 +56,16 @@ pub fn looked_up(
 /// The rows that share their `group_by` values with one that has changed.
 pub fn groups(load: &LoadPlan, rows: Selection, changed: &TableRows, threads: usize) -> Result<Selection> {
     let fields = load.pipeline.input_fields(&load.group_by);
-    let keys = |columns: Vec<_>, rows: u64| {
-        fingerprint::keys(fields.iter().map(|field| field.name.as_str()).zip(&columns), rows as usize)
+    let keys = |columns: Vec<_>, rows: usize| {
+        fingerprint::keys(fields.iter().map(|field| field.name.as_str()).zip(&columns), rows)
     };
     let mut touched = HashSet::new();
     for part in changed.removed.parts()?.into_iter().chain(changed.added.parts()?) {
-        touched.extend(keys(part.read(&fields)?, part.rows.len()));
+        touched.extend(keys(part.read(&fields)?, part.rows.len() as usize));
     }
-    rows.filter(&fields, threads, |part, columns| {
+    rows.filter(&fields, threads, |_, columns, count| {
         Ok((0..)
-            .zip(keys(columns, part.rows.len()))
+            .zip(keys(columns, count))
             .filter(|(_, key)| touched.contains(key))
             .map(|(row, _)| row)
             .collect())

@@ -4,7 +4,8 @@ use chrono::{Datelike, NaiveDate};
 
 /// `YYYYWW`, by ISO 8601.
 pub fn week(date: NaiveDate) -> i64 {
-    i64::from(date.iso_week().year()) * 100 + i64::from(date.iso_week().week())
+    let week = date.iso_week();
+    i64::from(week.year()) * 100 + i64::from(week.week())
 }
 
 /// `YYYYMM`.

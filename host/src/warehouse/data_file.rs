@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, new_null_array};
 use arrow::compute::cast;
+use arrow::datatypes::{DataType, Schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disk::{self, Pages};
 use super::index::{self, Index};
+use super::encoding::PAGE_ROWS;
 use crate::model::{Error, Field, Result};
 
 pub const DATA: &str = "parquet";
@@ -128,13 +130,35 @@ impl Part {
         batch.unwrap_or_else(|| Err(self.file.damaged("rows are missing")))
     }
 
+    /// All rows of a text field as a dictionary array, if that is how they are stored.
+    pub fn read_dictionary(&self, field: &Field) -> Result<Option<ArrayRef>> {
+        let plain = self.file.metadata()?;
+        let mut columns = plain.metadata().row_group(self.group).columns().iter();
+        if !columns.any(|column| field.is_named(column.column_descr().name()) && column.dictionary_page_offset().is_some()) {
+            return Ok(None);
+        }
+        let kind = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+        let fields = plain.schema().fields().iter().map(|stored| match stored.as_ref().clone() {
+            stored if field.is_named(stored.name()) => stored.with_data_type(kind.clone()),
+            other => other,
+        });
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Vec<_>>())));
+        let metadata = ArrowReaderMetadata::try_new(Arc::clone(plain.metadata()), options).map_err(|cause| self.file.damaged(cause))?;
+        let batch = self.batches_as(&metadata, std::slice::from_ref(field), self.rows.len() as usize)?.next();
+        Ok(batch.transpose()?.and_then(|mut columns| columns.pop()))
+    }
+
     /// The rows in batches of `size`. A field that the file lacks is NULL.
-    pub fn batches(
+    pub fn batches(&self, fields: &[Field], size: usize) -> Result<impl Iterator<Item = Result<Vec<ArrayRef>>> + use<>> {
+        self.batches_as(self.file.metadata()?, fields, size)
+    }
+
+    fn batches_as(
         &self,
+        metadata: &ArrowReaderMetadata,
         fields: &[Field],
         size: usize,
     ) -> Result<impl Iterator<Item = Result<Vec<ArrayRef>>> + use<>> {
-        let metadata = self.file.metadata()?;
         let names: Vec<String> = metadata.schema().fields().iter().map(|stored| stored.name().to_lowercase()).collect();
         let position = |field: &Field| {
             let name = field.name.to_lowercase();
@@ -145,7 +169,13 @@ impl Part {
         read.sort_unstable();
         read.dedup();
 
-        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.pages()?, metadata.clone())
+        let mut pages = self.file.pages()?;
+        // With about a row on every page, one read of each column beats one of each page.
+        if self.rows.len() as usize * PAGE_ROWS >= self.range.len() {
+            let columns = read.iter().map(|&at| metadata.metadata().row_group(self.group).column(at).byte_range());
+            pages.fetch(columns).map_err(|cause| self.file.damaged(cause))?;
+        }
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(pages, metadata.clone())
             .with_projection(ProjectionMask::roots(metadata.parquet_schema(), read.iter().copied()))
             .with_row_groups(vec![self.group])
             .with_batch_size(size);
@@ -165,6 +195,7 @@ impl Part {
             let column = |(field, position): (&Field, &Option<usize>)| match position
                 .and_then(|at| read.binary_search(&at).ok())
             {
+                Some(at) if matches!(batch.column(at).data_type(), DataType::Dictionary(..)) => Ok(batch.column(at).clone()),
                 Some(at) => Ok(cast(batch.column(at), &field.kind.arrow())?),
                 None => Ok(new_null_array(&field.kind.arrow(), rows)),
             };

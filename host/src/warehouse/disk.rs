@@ -1,7 +1,8 @@
 //! Writes files so that they outlive a crash, and reads them back.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::mpsc::{self, SyncSender};
@@ -113,11 +114,21 @@ pub fn check_sum(path: &Path, checksum: u64) -> Result<()> {
 pub struct Pages {
     file: Mutex<File>,
     size: u64,
+    /// Stretches that have been read ahead, by their start.
+    fetched: BTreeMap<u64, Bytes>,
 }
 
 impl Pages {
     pub fn open(path: &Path, size: u64) -> Result<Self> {
-        Ok(Self { file: Mutex::new(open(path, size)?), size })
+        Ok(Self { file: Mutex::new(open(path, size)?), size, fetched: BTreeMap::new() })
+    }
+
+    /// Reads stretches, each given by its start and length.
+    pub fn fetch(&mut self, stretches: impl Iterator<Item = (u64, u64)>) -> parquet::errors::Result<()> {
+        for (start, length) in stretches {
+            self.fetched.insert(start, self.get_bytes(start, length.min(self.size) as usize)?);
+        }
+        Ok(())
     }
 }
 
@@ -135,10 +146,13 @@ impl ChunkReader for Pages {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        let (mut file, mut bytes) = (lock(&self.file), vec![0; length]);
-        file.seek(SeekFrom::Start(start))?;
-        file.read_exact(&mut bytes)?;
-        Ok(bytes.into())
+        if let Some((from, bytes)) = self.fetched.range(..=start).next_back()
+            && let offset = (start - from) as usize
+            && offset + length <= bytes.len()
+        {
+            return Ok(bytes.slice(offset..offset + length));
+        }
+        lock(&self.file).get_bytes(start, length)
     }
 }
 

@@ -7,6 +7,7 @@ mod change_log;
 mod data_file;
 mod difference;
 mod disk;
+mod encoding;
 mod history;
 mod index;
 mod ledger;

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef, AsArray, Int32DictionaryArray, new_null_array};
+use arrow::buffer::BooleanBuffer;
 use fixedbitset::FixedBitSet;
 use roaring::RoaringBitmap;
 
@@ -67,15 +68,22 @@ impl Selection {
         Ok(parts)
     }
 
-    /// Keeps some rows. `test` gets a part with its values of `fields`, and returns rising numbers of its rows.
+    /// Keeps some rows. `test` gets the request that wrote some values of `fields`, those, and their number. It returns
+    /// the rising numbers of the ones that pass, each of which it judges by itself.
     pub fn filter(
         &self,
         fields: &[Field],
         threads: usize,
-        test: impl Fn(&Part, Vec<ArrayRef>) -> Result<Vec<u32>> + Sync,
+        test: impl Fn(u64, Vec<ArrayRef>, usize) -> Result<Vec<u32>> + Sync,
     ) -> Result<Self> {
         let passing = |(file, part): (u32, Part)| {
-            let (numbers, mut positions, mut next) = (test(&part, part.read(fields)?)?, part.rows.iter(), 0);
+            let test = |columns, rows| test(part.file.request(), columns, rows);
+            let dictionary = if let [field] = fields { part.read_dictionary(field)? } else { None };
+            let numbers = match dictionary.and_then(|column| by_dictionary(column.as_dictionary(), test)) {
+                Some(numbers) => numbers,
+                None => test(part.read(fields)?, part.rows.len() as usize)?,
+            };
+            let (mut positions, mut next) = (part.rows.iter(), 0);
             let position = |number: u32| positions.nth((number - std::mem::replace(&mut next, number + 1)) as usize);
             Ok((file, numbers.into_iter().filter_map(position).collect::<RoaringBitmap>()))
         };
@@ -86,6 +94,19 @@ impl Selection {
         })?;
         Ok(passed)
     }
+}
+
+/// Tests each value once. It may fail for one that no row has any more, so a failure only means `None`.
+fn by_dictionary(column: &Int32DictionaryArray, test: impl Fn(Vec<ArrayRef>, usize) -> Result<Vec<u32>>) -> Option<Vec<u32>> {
+    let mut passes = vec![false; column.values().len()];
+    test(vec![column.values().clone()], passes.len()).ok()?.into_iter().for_each(|value| passes[value as usize] = true);
+    let keys = column.keys().values();
+    let mut passed = BooleanBuffer::collect_bool(keys.len(), |row| passes.get(keys[row] as usize) == Some(&true));
+    if let Some(nulls) = column.nulls().filter(|nulls| nulls.null_count() > 0) {
+        let null_passes = !test(vec![new_null_array(column.values().data_type(), 1)], 1).ok()?.is_empty();
+        passed = if null_passes { &passed | &!nulls.inner() } else { &passed & nulls.inner() };
+    }
+    Some(passed.set_indices_u32().collect())
 }
 
 impl StoredFile {

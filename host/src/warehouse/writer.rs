@@ -3,29 +3,22 @@
 use std::fs;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::compute::take_arrays;
 use arrow::datatypes::{Schema, SchemaRef};
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
-};
-use parquet::basic::{Compression, Encoding};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::errors::ParquetError;
-use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::ColumnPath;
 
 use super::data_file::{DATA, DataFile, Facts, INDEX};
 use super::disk::{self, Output};
+use super::encoding;
 use super::index::{self, Index};
 use crate::model::fingerprint::{Content, Key};
-use crate::model::{Error, Field, FieldType, IoContext, Result, Table};
+use crate::model::{Error, Field, IoContext, Result, Table};
 
-/// Small, so that fetching a few rows costs little however large the table is.
-const PAGE_ROWS: usize = 1024;
 /// Fewer rows than this wait for others instead of making a row group of their own.
 const GROUP_ROWS: usize = 8192;
 
@@ -61,8 +54,10 @@ impl Rows {
 
 /// Turns rows into row groups, on any thread.
 pub struct Encoder {
-    factory: ArrowRowGroupWriterFactory,
+    fields: Vec<Field>,
     schema: SchemaRef,
+    /// Settled by the first rows.
+    factory: OnceLock<ArrowRowGroupWriterFactory>,
 }
 
 /// Rows on their way into a file.
@@ -107,10 +102,18 @@ impl Encoder {
     }
 
     fn encode(&self, chunk: &mut Chunk) -> Result<(), ParquetError> {
+        let factory = match (self.factory.get(), chunk.loose.iter().max_by_key(|rows| rows.keys.len())) {
+            (_, None) => return Ok(()),
+            (Some(factory), _) => factory,
+            (None, Some(sample)) => {
+                let (_, factory) = encoding::writer(std::io::sink(), &self.fields, &sample.columns)?;
+                self.factory.get_or_init(|| factory)
+            }
+        };
         for rows in chunk.loose.drain(..) {
             if chunk.open.is_empty() {
                 // The row group's number matters only for encryption.
-                chunk.open = self.factory.create_column_writers(0)?;
+                chunk.open = factory.create_column_writers(0)?;
                 chunk.filled = vec![false; chunk.open.len()];
             }
             index::append_entries(&mut chunk.entries, &rows.keys, &rows.contents);
@@ -144,19 +147,10 @@ impl FileWriter {
     pub fn create(target: Target, fields: &[Field]) -> Result<Self> {
         disk::create_folder(&target.folder)?;
         let schema = Arc::new(Schema::new(fields.iter().map(Field::arrow).collect::<Vec<_>>()));
-        let properties = WriterProperties::builder()
-            .set_dictionary_enabled(false)
-            .set_statistics_enabled(EnabledStatistics::None)
-            .set_data_page_row_count_limit(PAGE_ROWS)
-            .set_write_batch_size(PAGE_ROWS);
-        let properties = fields.iter().fold(properties, with_encoding);
-        let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
         let output = BufWriter::with_capacity(1 << 20, Output::create(&target.path(DATA), target.durable)?);
-        let (data, factory) = ArrowWriter::try_new_with_options(output, Arc::clone(&schema), options)
-            .and_then(ArrowWriter::into_serialized_writer)
-            .map_err(Error::bug)?;
+        let (data, _) = encoding::writer(output, fields, &[]).map_err(Error::bug)?;
         let (index, encoder) =
-            (Output::create(&target.path(INDEX), target.durable)?, Arc::new(Encoder { factory, schema }));
+            (Output::create(&target.path(INDEX), target.durable)?, Arc::new(Encoder { fields: fields.to_vec(), schema, factory: OnceLock::new() }));
         Ok(Self { target, encoder, data, index, waiting: Chunk::default(), rows: 0, filled: vec![false; fields.len()] })
     }
 
@@ -242,17 +236,6 @@ impl Target {
     fn path(&self, extension: &str) -> PathBuf {
         self.folder.join(&self.name).with_extension(extension)
     }
-}
-
-/// Integers pack tighter and faster than they compress.
-fn with_encoding(properties: WriterPropertiesBuilder, field: &Field) -> WriterPropertiesBuilder {
-    let (encoding, compression) = match field.kind {
-        FieldType::Text(_) | FieldType::Digits(_) => (Encoding::DELTA_LENGTH_BYTE_ARRAY, Compression::LZ4_RAW),
-        FieldType::Decimal(19.., _) | FieldType::Float | FieldType::Boolean => (Encoding::PLAIN, Compression::LZ4_RAW),
-        _ => (Encoding::DELTA_BINARY_PACKED, Compression::UNCOMPRESSED),
-    };
-    let column = || ColumnPath::new(vec![field.name.clone()]);
-    properties.set_column_encoding(column(), encoding).set_column_compression(column(), compression)
 }
 
 /// The operating system's own words, such as that the disk is full.
