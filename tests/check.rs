@@ -103,7 +103,7 @@ fn set_ups_that_would_count_wrongly_are_refused() {
         ("[load.l]\ntransformation = \"sums_in\"\nfilter.where = \"random() > 0.5\"", "decides which rows are loaded"),
         (
             "[load]\na.transformation = \"sums_in\"\nb = { transformation = \"sums_in\", mode = \"full\" }",
-            "can both bring the same row",
+            "may both bring the same row",
         ),
         ("[transformation.back]\nfrom = \"sums\"\nto = \"things\"", "in a circle"),
     ] {

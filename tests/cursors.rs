@@ -76,3 +76,36 @@ fn a_new_cursor_does_not_add_old_rows_again() {
     assert_eq!(project.table("total"), ["11"]);
     assert_eq!(project.verify(), ["total equal"]);
 }
+
+#[test]
+fn a_new_field_does_not_make_fetched_differences_new() {
+    let project = adding("integer", "lower = 0");
+    total(&project, NOON, "5,1\n");
+    project
+        .edit("afterimage.toml", "{ at =", "{ note = \"text\", at =")
+        .deliver("all.csv", "at,n,note\n5,1,a\n6,10,b\n")
+        .exits(0);
+    assert_eq!(project.table("total"), ["11"]);
+}
+
+#[test]
+fn the_cursor_field_can_come_from_the_name() {
+    let project = adding("date", "lower = \"3 days\"");
+    project.edit("afterimage.toml", "inbox/*", "inbox/{at}.csv").write("inbox/20270108.csv", "n\n5\n");
+    project.deliver("20270109.csv", "n\n5\n").exits(0);
+    assert_eq!(project.table("total"), ["10"]);
+    project
+        .edit("afterimage.toml", "delivers", "per = [\"n\"], delivers")
+        .call("check")
+        .exits(2)
+        .says("one cursor for all `per` values");
+}
+
+#[test]
+fn a_file_waits_for_the_rows_that_an_earlier_one_has_left_for_later() {
+    let project = adding("timestamp", "upper = \"10 minutes\"");
+    project.write("inbox/1.csv", "at,n\n2027-01-10 11:00:00,1\n2027-01-10 11:55:00,10\n");
+    project.write("inbox/2.csv", "at,n\n2027-01-10 11:58:00,100\n").call_at(NOON, "run").exits(0);
+    project.call_at("2027-01-10T13:00:00Z", "run").exits(0);
+    assert_eq!(project.table("total"), ["111"]);
+}

@@ -63,7 +63,10 @@ fn differences_that_come_again_are_held_back() {
     let project = flow(ADDITIVE, CUBE, "");
     project.deliver("b.csv", "id,kind,n\n1,a,3\n").exits(0);
     project.deliver("a.csv", "id,kind,n\n1,a,4\n").exits(0);
-    project.deliver("c.csv", "id,kind,n\n1,a,3\n").exits(3).says("the content that inbox/b.csv was loaded with");
+    project
+        .deliver("c.csv", "\u{feff}id,kind,n\r\n1,a,3")
+        .exits(3)
+        .says("the content that inbox/b.csv was loaded with");
     project.call("deliveries accept c.csv").exits(0);
     project.deliver("d.csv", "id,kind,n\n").exits(0);
     project.deliver("e.csv", "id,kind,n\n").exits(0);
@@ -118,6 +121,9 @@ fn two_loads_of_one_transformation_must_not_overlap() {
         (sql("id in (1, 2)"), sql("id = 3 or id is null"), false),
         (sql("id = 1"), sql("kind = 'a'"), true),
         (sql("id % 2 = 0"), sql("id % 2 <> 0"), false),
+        (sql("id % 2 = 0"), sql("id % 2 = 1"), false),
+        (sql("kind like 'a%'"), sql("kind like 'b%'"), false),
+        (sql("kind like 'a%'"), sql("kind like 'ab%'"), true),
         (range("I", "CP", "a*"), range("I", "CP", "b*"), false),
         (range("I", "CP", "a*"), sql("kind = 'ab'"), true),
         (range("I", "CP", "*a"), range("E", "CP", "*a"), false),
@@ -125,7 +131,7 @@ fn two_loads_of_one_transformation_must_not_overlap() {
     ] {
         let ran = flow(ADDITIVE, CUBE, &loads([&a, &b])).call("check");
         assert_eq!(
-            (ran.code, ran.err.contains("can both bring the same row")),
+            (ran.code, ran.err.contains("may both bring the same row")),
             (2 * i32::from(overlap), overlap),
             "{a} {b}"
         );
@@ -149,4 +155,19 @@ fn views_can_build_on_views_and_are_checked() {
         .exits(2)
         .says("in `doubled`: there is no field `m`");
     project.edit("afterimage.toml", "from t\"", "from big\"").call("check").exits(2).says("reads itself");
+}
+
+#[test]
+fn filters_keep_a_sum_to_one_unit_only_if_all_loads_agree() {
+    let project =
+        flow(ADDITIVE, CUBE, &loads(["where = \"kind = 'EUR' and id < 5\"", "where = \"kind = 'EUR' and id >= 5\""]));
+    project
+        .edit("afterimage.toml", "\"text\", n = \"integer\"", "\"text\", n = { type = \"integer\", unit = \"kind\" }")
+        .call("check")
+        .exits(0);
+    project
+        .edit("afterimage.toml", "EUR' and id >=", "JPY' and id >=")
+        .call("check")
+        .exits(2)
+        .says("values of different `kind`");
 }

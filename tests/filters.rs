@@ -87,3 +87,16 @@ fn a_filter_routine_returns_ranges() {
     project.call("control set FROM soon").exits(0);
     project.run().exits(1).says("`samples::from_control` returned a bad range");
 }
+
+#[test]
+fn an_empty_lower_bound_is_open_and_a_comma_reads_two_ways() {
+    let project = things("id = \"integer\", day = \"date\"", "");
+    project.append("[load.l]\ntransformation = \"things_in\"\nfilter.ranges = [{ field = \"day\", low = \"00000000\", high = \"20261231\" }]");
+    project.deliver("1.csv", "id,day\n1,2026-01-01\n2,\n3,2027-01-01\n").exits(0);
+    assert_eq!(project.sql("select id from things"), ["1", "2"]);
+    project
+        .edit("afterimage.toml", "}]", "}, { field = \"id\", low = \"1,500\" }]")
+        .call("check")
+        .exits(2)
+        .says("can be read two ways");
+}

@@ -148,3 +148,47 @@ fn a_routine_over_groups_redoes_only_the_groups_that_changed() {
     assert_eq!(ran.requests()[1], "l ok +0 ~4 -0 =0");
     assert_eq!(project.sql("select total from totals order by id"), ["1", "22", "22", "8", "22"]);
 }
+
+#[test]
+fn a_wider_type_in_the_source_store_reconciles() {
+    let project = orders("follow");
+    project
+        .edit("afterimage.toml", "to = \"direct\" }", "to = \"direct\", rules.amount = \"amount / 2\" }")
+        .run()
+        .exits(0);
+    assert_eq!(project.table("direct"), ["NORTH|50", "WEST|1", "∅|10"]);
+    project
+        .edit("afterimage.toml", "key = [\"id\"] }", "key = [\"id\"], fields.amount = \"decimal(25,2)\" }")
+        .run()
+        .exits(0);
+    assert_eq!(project.table("direct"), ["NORTH|50", "WEST|2", "∅|10"]);
+}
+
+#[test]
+fn a_store_that_two_kinds_of_load_overwrite_in_turns_is_not_rebuilt() {
+    let project = orders("follow");
+    project.append("[load]\nregional_in.transformation = \"regional_in\"\nrepair = { transformation = \"regional_in\", mode = \"full\" }");
+    project.call("run repair").exits(0);
+    project.call("rebuild regional").exits(1).says("the turns that `regional_in` and `repair` have taken");
+}
+
+#[test]
+fn a_packet_routine_sees_the_same_packets_however_its_source_is_stored() {
+    let project = crate::harness::things("id = \"integer\", group = \"text\", amount = \"integer\"", "");
+    project.append("[store.totals]\nlike = \"things\"\nkey = [\"id\"]\nfields.total = \"integer\"");
+    project.append("[transformation.totals_in]\nfrom = \"things\"\nto = \"totals\"");
+    project.routines("totals_in,start,1,samples::group_total,,,X\n");
+    project.deliver("1.csv", "id,group,amount\n1,a,1\n2,a,2\n3,a,4\n").exits(0);
+    project.deliver("2.csv", "id,group,amount\n1,a,10\n2,a,2\n3,a,4\n").exits(0);
+    assert_eq!(project.sql("select total from totals"), ["16"; 3]);
+}
+
+#[test]
+fn a_large_store_is_searched_by_its_dictionary() {
+    let project = orders("follow");
+    let rows: String = (4..20_004).map(|id| format!("{id},{},1\n", ["A", "B", "C", ""][id % 4])).collect();
+    project.write(ORDERS, format!("id,customer,amount\n{rows}")).run().exits(0);
+    let ran = project.write(CUSTOMERS, "customer,region\nA,NORTH\nB,EAST\nC,WEST\n").run().exits(0);
+    assert_eq!(ran.requests()[1], "regional_in ok +0 ~5001 -0 =0");
+    assert_eq!(project.table("direct"), ["EAST|5020", "NORTH|5100", "WEST|5003", "∅|5000"]);
+}

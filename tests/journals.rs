@@ -78,3 +78,11 @@ fn a_journal_with_a_key_takes_each_once() {
         .says("already has a row with the key id = \"1\"")
         .says("2.csv:3");
 }
+
+#[test]
+fn a_replaced_snapshot_takes_the_place_of_a_held_one() {
+    let project = through_a_journal("delivers = \"snapshot\"", "");
+    project.deliver("1.csv", "id,n\n").exits(3);
+    project.deliver("1.csv", "id,n\n1,1\n").exits(0);
+    assert_eq!(project.table("things"), ["1|1"]);
+}

@@ -1,6 +1,6 @@
 //! lookups.csv.
 
-use crate::harness::Project;
+use crate::harness::{Project, things};
 
 const PROJECT: &str = r#"
 [source]
@@ -92,4 +92,37 @@ fn a_large_store_gives_the_same_answers_to_few_keys_and_many() {
         (0..50).fold(String::from("id,customer,day,region\n"), |csv, id| csv + &format!("{id},{id},2026-01-01,\n")),
     );
     assert_eq!(regions(&project), (0..50).map(|id| format!("A{id}")).collect::<Vec<_>>());
+}
+
+#[test]
+fn slips_and_text_that_reads_two_ways_are_not_passed_over() {
+    let project = things("id = \"integer\", code = \"text\"", "");
+    project.append("[store.priced]\nkey = [\"id\"]\nfields = { id = \"integer\", price = \"decimal(9,3)\" }");
+    project.append("[transformation.priced_in]\nfrom = \"things\"\nto = \"priced\"");
+    let lookup = |phase: &str, condition: &str, fields: &str| {
+        project.lookups(&format!("priced_in,{phase},1,things,{condition},{fields},null,X\n"))
+    };
+    for phase in ["start", "end"] {
+        lookup(phase, "id = row.id", "price=code")
+            .deliver("1.csv", "id;code\n1;1,500\n")
+            .exits(1)
+            .says("can be read two ways");
+    }
+    lookup("start", "id = id and code = 'a'", "price=code").call("check").exits(2).says("only with itself");
+    lookup("start", "id = row.id", "prize=code").call("check").exits(0).says("nothing reads the work field `prize`");
+}
+
+#[test]
+fn a_deletion_without_the_values_for_its_key_is_an_error() {
+    let project = things("id = \"integer\", code = \"text\"", "");
+    project.append("[source.fixes]\nfiles = \"fixes.csv\"\ndelivers = \"after-images\"\nrecordmode = \"op\"\nfields.code = \"text\"");
+    project.append(
+        "[store.fixed]\nlike = \"things\"\nkey = [\"id\"]\n[transformation.fix]\nfrom = \"fixes\"\nto = \"fixed\"",
+    );
+    project.lookups("fix,start,1,things,code = row.code,id,skip,X\n").write("fixes.csv", "code,op\na,\nb,D\n,D\n");
+    project
+        .deliver("1.csv", "id,code\n1,a\n")
+        .exits(1)
+        .says("1 bad row")
+        .says("fixes.csv:4: this deletion lacks values");
 }

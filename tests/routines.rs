@@ -205,3 +205,14 @@ load.window = {{ transformation = "weeks_in", mode = "full", packet_size = 1 }}
         assert_eq!(project.call("control get LAST_WINDOW").out, "2\n");
     }
 }
+
+#[test]
+fn the_arguments_of_a_field_routine_are_checked_and_its_row_is_listed() {
+    let project = amounts("things_in,rule,1,samples::percent,,,X\n");
+    project.append("rules.price = \"percent(id, 3)\"").call("steps").exits(0).says("samples::percent");
+    project
+        .edit("afterimage.toml", "(id, 3)", "(date '2027-01-01', 3)")
+        .call("check")
+        .exits(2)
+        .says("percent: its argument `part` is decimal, and is given a date");
+}

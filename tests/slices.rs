@@ -68,7 +68,7 @@ fn files_go_by_the_values_in_their_names_which_pass_through_the_steps() {
     project.write("inbox/7_31.12.2026.csv", "id\n1\n2\n").write("inbox/7_01.01.2027.csv", "id\n1\n");
     project.call("run --until 20261231").exits(0);
     assert_eq!(project.table("things"), ["1|0007|2026-12-31", "2|0007|2026-12-31"]);
-    project.call("run --until soon").exits(2).says("\"soon\" for `--until`");
+    project.call("run --until soon").exits(2).says("\"soon\" for `--until` is no value of `day`");
     project.deliver("8_someday.csv", "id\n3\n").exits(1).says("in the name: \"someday\" for `day`");
     assert_eq!(project.table("things"), ["1|0007|2027-01-01"]);
 }
@@ -91,4 +91,54 @@ fn a_full_load_reads_the_newest_file_of_each_plant() {
     project.write("inbox/B_2027-01-01.csv", "id\n4\n").call("run again").exits(0);
     project.write("inbox/A_2027-01-03.csv", "id\n3\n").call("run again").exits(0);
     assert_eq!(ids(&project), "34");
+}
+
+#[test]
+fn a_file_speaks_for_a_slice_even_if_the_filter_passes_none_of_its_rows() {
+    let project = windows();
+    project.append("[load.things_in]\ntransformation = \"things_in\"\nmax_deleted = \"100%\"\nfilter.where = \"id not in (3, 8) and week > 1\"");
+    // The stray row of week 1 is kept out by its week, so it does not widen the window.
+    project.deliver("2.csv", "id,plant,week\n9,A,1\n3,A,3\n4,A,4\n8,B,6\n").exits(0);
+    assert_eq!(ids(&project), "124567");
+}
+
+#[test]
+fn a_bad_row_stops_the_later_files_of_its_own_plant() {
+    let project = things("id = \"integer\", plant = \"text\"", "per = [\"plant\"]");
+    project
+        .write("inbox/1.csv", "id,plant\n1,A\nx,B\n")
+        .deliver("2.csv", "id,plant\n2,B\n")
+        .exits(1)
+        .says("behind inbox/1.csv");
+    assert_eq!(ids(&project), "");
+}
+
+#[test]
+fn until_names_the_plant_that_lacks_that_day() {
+    let project = named("expect = { every = \"1 month\" }\ndate_format = \"DDMMYYYY\"");
+    for file in ["A_28022027", "A_31032027", "B_31012027", "B_31032027"] {
+        project.write(&format!("inbox/{file}.csv"), format!("id\n{}\n", file.as_bytes()[0]));
+    }
+    project.call("run --until 2027-02-28").exits(3).says("overdue for plant = \"B\"");
+}
+
+#[test]
+fn until_compares_all_numbers_in_a_name() {
+    let project = things("id = \"integer\", year = \"integer\", month = \"integer\"", "");
+    project.edit("afterimage.toml", "inbox/*", "inbox/{year}_{month}.csv");
+    project
+        .write("inbox/2026_12.csv", "id\n1\n")
+        .write("inbox/2027_01.csv", "id\n1\n")
+        .write("inbox/2027_02.csv", "id\n1\n");
+    project.call("run --until 202701").exits(2).says("is no value of `year`, `month`");
+    project.call("run --until 2027-01").exits(0);
+    assert_eq!(project.table("things"), ["1|2027|1"]);
+}
+
+#[test]
+fn a_row_that_moved_to_another_plant_and_went_is_not_rebuilt() {
+    let project = named("");
+    project.write("inbox/A_2027-01-01.csv", "id\n1\n2\n").write("inbox/B_2027-01-02.csv", "id\n1\n3\n");
+    project.deliver("B_2027-01-03.csv", "id\n3\n").exits(0);
+    assert_eq!((ids(&project), project.verify()), ("23".into(), vec!["things equal".into()]));
 }

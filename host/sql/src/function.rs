@@ -14,6 +14,8 @@ use crate::CallerError;
 
 type Body = dyn Fn(&[ArrayRef], usize) -> Result<ArrayRef, CallerError> + Send + Sync;
 
+type Check = dyn Fn(usize, &DataType) -> Option<String> + Send + Sync;
+
 /// A scalar function over whole columns.
 pub struct Function {
     name: String,
@@ -22,6 +24,7 @@ pub struct Function {
     returns: DataType,
     signature: Signature,
     body: Box<Body>,
+    check: Box<Check>,
 }
 
 impl Function {
@@ -36,12 +39,25 @@ impl Function {
         let parameters: Vec<_> = parameters.into_iter().collect();
         // Volatile, or the planner would call the body while it folds constants.
         let signature = Signature::user_defined(Volatility::Volatile);
-        Self { name: name.into(), required: parameters.len(), parameters, returns, signature, body: Box::new(body) }
+        Self {
+            name: name.into(),
+            required: parameters.len(),
+            parameters,
+            returns,
+            signature,
+            body: Box::new(body),
+            check: Box::new(|_, _| None),
+        }
     }
 
     /// Lets callers leave out all but the first `required` arguments.
     pub fn requiring(self, required: usize) -> Self {
         Self { required, ..self }
+    }
+
+    /// `check` says what is wrong with the type of the argument at a position.
+    pub fn checking(self, check: impl Fn(usize, &DataType) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { check: Box::new(check), ..self }
     }
 
     pub(crate) fn into_udf(self) -> Arc<ScalarUDF> {
@@ -61,6 +77,9 @@ impl ScalarUDFImpl for Function {
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
         if !(self.required..=self.parameters.len()).contains(&given.len()) {
             return plan_err!("{} takes {} argument(s), not {}", self.name, self.parameters.len(), given.len());
+        }
+        if let Some(cause) = given.iter().enumerate().find_map(|(at, given)| (self.check)(at, given)) {
+            return plan_err!("{}: {cause}", self.name);
         }
         let coerce = |(given, wanted): (&DataType, &Option<DataType>)| match wanted {
             // A cast would read 20260131 as that many days since 1970.

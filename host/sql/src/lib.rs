@@ -81,7 +81,15 @@ fn plain(error: &DataFusionError) -> String {
             let text = root.source().map_or_else(|| root.to_string(), ToString::to_string);
             text.replace("sql parser error: ", "")
         }
-        root => root.message().into_owned(),
+        root => {
+            let message = root.message();
+            // A function's own refusal of its arguments comes wrapped in advice that does not fit it.
+            let own = message.split_once("user-defined coercion failed with: Error during planning: ");
+            own.map_or(&*message, |(_, own)| {
+                own.split(" No function matches").next().unwrap_or(own).trim_end_matches('.')
+            })
+            .into()
+        }
     }
 }
 

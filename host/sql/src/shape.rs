@@ -17,7 +17,7 @@ pub enum Test {
     All(Vec<Self>),
     Any(Vec<Self>),
     Not(Box<Self>),
-    /// The field stands to the value in one of these ways.
+    /// The field, or expression, stands to the value in one of these ways.
     Compare {
         field: String,
         ways: &'static [Ordering],
@@ -45,6 +45,7 @@ fn test(expr: &Expr) -> Test {
         (Expr::Identifier(field), Some((value, is_quoted))) => {
             Test::Compare { field: field.value.clone(), ways, value, is_quoted }
         }
+        (_, Some((value, is_quoted))) => Test::Compare { field: field.to_string(), ways, value, is_quoted },
         _ => Test::Other(format!("{field} {ways:?} {value}")),
     };
     match expr {
@@ -65,7 +66,15 @@ fn test(expr: &Expr) -> Test {
             Test::Any(vec![compare(expr, &[Less], low), compare(expr, &[Greater], high)]).negated(!negated)
         }
         Expr::Like { negated, any: false, expr, pattern, escape_char: None } => {
-            Test::Other(format!("{expr} LIKE {pattern}")).negated(*negated)
+            let start = constant(pattern).and_then(|(pattern, _)| Some(pattern.strip_suffix('%')?.to_owned()));
+            let beyond = |ways, value| compare(expr, ways, &Expr::value(Value::SingleQuotedString(value)));
+            match start.filter(|start| !start.contains(['%', '_', '\\'])) {
+                Some(start) => {
+                    Test::Any(vec![beyond(&[Greater], format!("{start}{}", char::MAX)), beyond(&[Less], start)])
+                        .negated(!negated)
+                }
+                None => Test::Other(format!("{expr} LIKE {pattern}")).negated(*negated),
+            }
         }
         Expr::IsNull(field) | Expr::IsNotNull(field) => match field.as_ref() {
             Expr::Identifier(field) => Test::IsNull(field.value.clone()).negated(matches!(expr, Expr::IsNotNull(_))),

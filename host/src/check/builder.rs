@@ -13,7 +13,7 @@ use crate::model::{Error, Field, FieldType, Place, RECORDMODE, Result, Table, Ta
 use crate::project::{Conversion, Delivers, Load, Phase, StepKind, StepRow, TableObject, Transformation};
 use crate::source::Naming;
 use crate::sql::Engine;
-use crate::transform::{Action, Converter, Pipeline, Slot, Step, Subset};
+use crate::transform::{Action, Converter, Pipeline, Slot, Step};
 
 pub struct Builder<'a, 'l> {
     pub checker: &'a Checker<'a>,
@@ -28,8 +28,6 @@ pub struct Builder<'a, 'l> {
     pub visible: Vec<usize>,
     /// What each step does, hashed.
     step_hashes: Vec<u128>,
-    /// For each step, whether its results move with the time or with control values.
-    moving_steps: Vec<bool>,
     pub reads_tables: BTreeMap<String, Table>,
     pub granted_tables: BTreeSet<String>,
     pub reads_control: BTreeSet<String>,
@@ -120,7 +118,6 @@ impl<'a, 'l> Builder<'a, 'l> {
             traces: Vec::new(),
             visible: Vec::new(),
             step_hashes: Vec::new(),
-            moving_steps: Vec::new(),
             reads_tables: BTreeMap::new(),
             granted_tables: BTreeSet::new(),
             reads_control: BTreeSet::new(),
@@ -149,10 +146,11 @@ impl<'a, 'l> Builder<'a, 'l> {
         let filled = |field: &Field| self.find(&field.name).filter(|&slot| !self.traces[slot].is_empty);
         self.pipeline.outputs = self.target.fields.iter().map(filled).collect();
         self.check_outputs();
+        self.check_work_fields();
         self.trace_back();
         let group_by = if self.has_packet_routine { group_by } else { Vec::new() };
         let order_by = match &self.from {
-            From::Table(table) if !group_by.is_empty() => table.key.clone(),
+            From::Table(table) if self.has_packet_routine => table.key.clone(),
             _ => Vec::new(),
         };
         let [group_by, order_by] = self.narrow_inputs([group_by, order_by]);
@@ -174,8 +172,11 @@ impl<'a, 'l> Builder<'a, 'l> {
             .has_packet_routine
             .then(|| (self.load.packet_size, self.load.group_by.iter().map(|name| &name.value).collect::<Vec<_>>()));
         let slices = (extent.per(), extent.window.as_deref());
+        // A wider type in a table changes what rules make of rows that have not changed.
+        let inputs = self.pipeline.fields(self.pipeline.inputs.iter().copied().filter(|_| self.retracts()));
+        let inputs: BTreeMap<_, _> = inputs.iter().map(|field| (field.name.to_lowercase(), size(field.kind))).collect();
         let written: Vec<_> = outputs.iter().filter(|(_, hash)| hash.is_some()).collect();
-        let definition = digest(&(self.from.name(), &self.step_hashes, written, packets, slices));
+        let definition = digest(&(self.from.name(), &self.step_hashes, written, packets, slices, inputs));
         let definition = format!("{definition:032x}");
         let fields = 0..self.target.fields.len();
         let writes: Vec<bool> =
@@ -197,7 +198,8 @@ impl<'a, 'l> Builder<'a, 'l> {
             transformation: self.transformation.name.clone(),
             target: self.target.clone(),
             is_full: self.load.is_full,
-            leavers: self.leavers(&holder),
+            dropped_key: None,
+            dropped_slice: None,
             holder,
             packet_size: self.load.packet_size,
             group_by,
@@ -209,7 +211,8 @@ impl<'a, 'l> Builder<'a, 'l> {
             naming: Naming::default(),
             negated: Vec::new(),
             volatile: fields.filter(is_volatile).collect(),
-            definition,
+            // What a full load has left is not what the changes since then would apply to.
+            definition: definition + if self.load.is_full { " full" } else { "" },
             key_definition: format!("{:032x}", digest(&key)),
             reads_tables: self.reads_tables,
             granted_tables: self.granted_tables,
@@ -231,28 +234,6 @@ impl<'a, 'l> Builder<'a, 'l> {
                 Feed::Snapshots { filtered: self.pipeline.steps.iter().any(|step| step.phase == Phase::Filter) }
             }
         }
-    }
-
-    /// Only a change of the row takes it out of the load. So the subset runs the steps that go by the key alone or
-    /// by the time, and what they drop has not left.
-    fn leavers(&self, holder: &Holder) -> Option<Subset> {
-        let pipeline = &self.pipeline;
-        let key: Vec<usize> = self.target.key.iter().map(|&at| pipeline.outputs[at]).collect::<Option<_>>()?;
-        let of_key = pipeline.trace(key.clone(), |step| matches!(step.action, Action::Map | Action::Conversion(_)));
-        let selects = |at: usize, step: &Step| {
-            let is_filter = step.phase == Phase::Filter;
-            step.drops_rows
-                && (self.moving_steps[at] || (is_filter && step.reads.iter().all(|slot| of_key.contains(slot))))
-        };
-        let subset = pipeline.subset(key, selects);
-        // A routine that sees other rows would make something else of a row by itself.
-        let has_routine = pipeline.steps_of(&subset).any(|step| matches!(step.action, Action::Routine(_)));
-        (self.target.kind == TableKind::Store
-            && !holder.aggregates
-            && matches!(holder.feed, Feed::AfterImages | Feed::BeforeAfterImages)
-            && pipeline.steps.iter().enumerate().any(|(at, step)| step.drops_rows && !selects(at, step))
-            && !(has_routine && self.has_packet_routine))
-            .then_some(subset)
     }
 
     /// Whether the load takes back what a row once brought by computing that again.
@@ -324,7 +305,6 @@ impl<'a, 'l> Builder<'a, 'l> {
         let Draft { phase, label, place, action, definition, reads, writes, is_volatile, reads_control, drops_rows } =
             draft;
         let is_moving = is_volatile || reads_control || reads.iter().any(|&slot| self.traces[slot].is_moving);
-        self.moving_steps.push(is_moving);
         let hash = digest(&(definition, reads.iter().map(|&slot| self.traces[slot].hash).collect::<Vec<_>>()));
         let volatile =
             reads.iter().find_map(|&slot| self.traces[slot].volatile.clone()).or(is_volatile.then(|| place.clone()));
@@ -333,16 +313,11 @@ impl<'a, 'l> Builder<'a, 'l> {
         }
         let mut written = Vec::new();
         for (position, field) in writes.into_iter().enumerate() {
-            // Only these sizes can change a value; the others can only make it fail.
-            let size = match field.kind {
-                FieldType::Decimal(_, scale) => format!("decimal {scale}"),
-                FieldType::Text(_) => "text".into(),
-                other => other.to_string(),
-            };
             let before = self.find(&field.name).filter(|&slot| *self.field(slot) == field);
             let is_same_value = matches!(action, Action::Map)
                 && matches!((self.field(reads[0]).kind, field.kind), (FieldType::Text(_), FieldType::Text(_)));
-            let hash = if is_same_value { self.traces[reads[0]].hash } else { digest(&(hash, position, size)) };
+            let hash =
+                if is_same_value { self.traces[reads[0]].hash } else { digest(&(hash, position, size(field.kind))) };
             written.push((
                 self.add_slot(field, Trace { hash, volatile: volatile.clone(), is_moving, is_empty: false }),
                 before,
@@ -351,7 +326,16 @@ impl<'a, 'l> Builder<'a, 'l> {
         if !matches!(action, Action::Map) {
             self.step_hashes.push(hash);
         }
-        self.pipeline.steps.push(Step { phase, label, place, reads, writes: written.clone(), action, drops_rows });
+        self.pipeline.steps.push(Step {
+            phase,
+            label,
+            place,
+            reads,
+            writes: written.clone(),
+            action,
+            drops_rows,
+            is_moving,
+        });
         written.into_iter().map(|(slot, _)| slot).collect()
     }
 
@@ -457,6 +441,27 @@ impl<'a, 'l> Builder<'a, 'l> {
         }
     }
 
+    /// A misspelt name in a start step makes a work field, where it was to change a field of the source.
+    fn check_work_fields(&self) {
+        let Pipeline { steps, outputs, .. } = &self.pipeline;
+        let used: BTreeSet<_> = steps.iter().flat_map(|step| &step.reads).chain(outputs.iter().flatten()).collect();
+        for step in steps.iter().filter(|step| step.phase == Phase::Start && !step.drops_rows && !self.incomplete) {
+            let is_named = |row: &StepRow| row.place == step.place && !row.object.contains('*');
+            if let Some(&(slot, _)) = step.writes.first()
+                && step.writes.iter().all(|(slot, before)| before.is_none() && !used.contains(slot))
+                && self.rows(Phase::Start).into_iter().any(is_named)
+                && !self.checker.problems.has_errors()
+            {
+                let message = format!(
+                    "in `{}`: nothing reads the work field `{}`",
+                    self.transformation.name,
+                    self.field(slot).name
+                );
+                self.checker.problems.warning(Error::invalid(message), &step.place);
+            }
+        }
+    }
+
     /// Marks the slots that the key is computed from, and the text columns that are read as numbers or dates.
     fn trace_back(&mut self) {
         let Pipeline { slots, steps, outputs, .. } = &mut self.pipeline;
@@ -495,6 +500,15 @@ impl<'a, 'l> Builder<'a, 'l> {
             inputs.retain(|slot| used.contains(slot));
         }
         also.map(|slots| slots.iter().filter_map(|slot| inputs.iter().position(|input| input == slot)).collect())
+    }
+}
+
+/// Only these sizes can change a value; the others can only make it fail.
+pub fn size(kind: FieldType) -> String {
+    match kind {
+        FieldType::Decimal(_, scale) => format!("decimal {scale}"),
+        FieldType::Text(_) => "text".into(),
+        other => other.to_string(),
     }
 }
 

@@ -71,7 +71,7 @@ pub fn check(loads: &[LoadPlan], problems: &Problems) {
         } else if is_read
             && delivers(load).is_whole()
             && load.extent.per().is_empty()
-            && first.definition != load.definition
+            && first.holder.definition != load.holder.definition
         {
             (
                 format!(

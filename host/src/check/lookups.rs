@@ -1,6 +1,6 @@
 //! Adds the steps of lookups.csv.
 
-use super::builder::{Builder, Draft};
+use super::builder::{Builder, Draft, size};
 use crate::formats::can_fit;
 use crate::model::{Error, Field, FieldType, Place, Table, TableKind};
 use crate::project::{At, Lookup, OnMiss, StepRow};
@@ -49,16 +49,21 @@ impl<'a> Builder<'a, '_> {
         let compiled = table.and_then(|_| self.typed(step.compile(self.engine(), &self.visible_fields()), place));
         let formulas: Vec<_> =
             compiled.iter().flat_map(|found| found.equal.iter().map(|(_, value)| value).chain(&found.rest)).collect();
-        let definition =
-            format!("{} {} {:?} {:?} {is_frozen}", lookup.table, lookup.condition, lookup.fields, lookup.on_miss);
+        let is_compared = |field: &&Field| lookup.condition.to_lowercase().contains(&field.name.to_lowercase());
+        let read = step.table.fields.iter().filter(is_compared).chain(&step.columns);
+        let sizes: std::collections::BTreeSet<_> =
+            read.map(|field| (field.name.to_lowercase(), size(field.kind))).collect();
+        let definition = format!(
+            "{} {} {:?} {:?} {is_frozen} {sizes:?}",
+            lookup.table, lookup.condition, lookup.fields, lookup.on_miss
+        );
         let draft =
             Draft::new(row.phase, format!("lookup in {}", lookup.table), place, Action::Lookup(step), definition);
         let mut draft = self.with_formulas(Draft { drops_rows: lookup.on_miss == OnMiss::Skip, ..draft }, &formulas);
-        if compiled.is_some()
-            && draft.reads.is_empty()
-            && !lookup.condition.contains(['\'', '('])
-            && !lookup.condition.contains(char::is_numeric)
-        {
+        let has_constant = lookup.condition.contains(['\'', '(']) || lookup.condition.contains(char::is_numeric);
+        let is_idle = |part: &String| part.split_once(" = ").is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
+        let has_idle_part = crate::sql::conjuncts(&lookup.condition).is_ok_and(|parts| parts.iter().any(is_idle));
+        if compiled.is_some() && (has_idle_part || (draft.reads.is_empty() && !has_constant)) {
             let error = Error::invalid("the condition compares the table only with itself")
                 .help("name the row's fields as in `vendor = row.vendor`");
             self.error(error, place);

@@ -1,6 +1,7 @@
 //! Resolves a project into loads that can run, and finds all that is wrong with it on the way.
 
 mod builder;
+mod dropped;
 mod journals;
 mod lookups;
 mod order;
@@ -16,6 +17,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+pub use dropped::Projection;
 pub use plan::{From, LoadPlan, Plan};
 
 use self::builder::Builder;
@@ -60,14 +62,16 @@ pub fn check(project: &Project, sandbox: &Sandbox, problems: &Problems) -> Plan 
     let is_whole =
         project.broken.is_empty() && planned.iter().all(|load| load.as_ref().is_some_and(|load| load.is_whole));
     let mut planned = order::by_dependency(planned.into_iter().flatten().collect(), problems);
+    let mut pinned = sums::Pinned::new();
     for at in 0..planned.len() {
         let declared = loads.iter().find(|(load, _)| load.name == planned[at].name);
         let Some((declared, transformation)) = declared else { continue };
         let measures = journals::measures(&planned[at], &planned);
         let load = &mut planned[at];
         slices::resolve(load, &declared.extent, problems);
+        (load.dropped_key, load.dropped_slice) = (dropped::key(load), dropped::slice(load));
         load.negated = sums::negated(load, &measures);
-        sums::check(&checker, load, (declared, transformation), &measures);
+        sums::check(&checker, load, (declared, transformation), &measures, &mut pinned);
     }
     journals::check(&planned, problems);
     sets::check(project, &planned, problems);
@@ -169,7 +173,10 @@ impl<'a> Checker<'a> {
 
     /// Reports a name that leads nowhere, unless its object has been reported as broken.
     fn unknown<'n>(&self, what: &str, name: &At<String>, known: impl Iterator<Item = &'n String>) {
-        if !self.project.broken.contains(name) {
+        if self.project.views.iter().any(|view| view.name == **name) {
+            let error = Error::invalid(format!("`{}` is a view, which only queries can read", name.value));
+            self.problems.error(error, &name.place);
+        } else if !self.project.broken.contains(name) {
             self.problems.error(Error::unknown(what, name, known), &name.place);
         }
     }

@@ -10,11 +10,11 @@ use crate::model::ordinal::{Ordinal, ordinals};
 use crate::model::range::{Comparison, Range, Sign};
 use crate::model::{Field, FieldType, text};
 use crate::project::{self, parse_value};
-use crate::sql::Test;
+use crate::sql::{self, Test};
 use crate::transform::{Pipeline, Slot};
 
 /// A constant as its field orders it.
-type Value = (Ordinal, String);
+pub type Value = (Ordinal, String);
 
 pub struct Filter(Node);
 
@@ -63,14 +63,14 @@ impl Filter {
         })
     }
 
-    /// Whether it passes only one value of a field.
-    pub fn pins(&self, field: &Field) -> bool {
+    /// The one value of a field that it passes, if it passes only one.
+    pub fn pinned(&self, field: &Field) -> Option<Value> {
         let mut constants = BTreeSet::new();
         self.0.constants(&mut constants);
-        let Some((subject, _)) = constants.iter().find(|(subject, _)| subject.name == field.name) else { return false };
+        let (subject, _) = constants.iter().find(|(subject, _)| subject.name == field.name)?;
         let passing: Vec<_> =
             samples(&constants, subject).filter(|&sample| self.0.can_be(true, subject, sample)).collect();
-        matches!(passing[..], [Some((_, Equal))])
+        if let [Some((value, Equal))] = passing[..] { Some(value.clone()) } else { None }
     }
 }
 
@@ -134,14 +134,20 @@ fn of_test(test: Test, slots: &[&Slot]) -> Node {
         Test::Any(tests) => return Node::Any(each(tests)),
         Test::Not(test) => return of_test(*test, slots).negated(true),
         Test::IsNull(ref field) => find(field).map(|slot| Node::IsNull(subject(slot))),
-        Test::Compare { ref field, ways, ref value, is_quoted } => find(field).and_then(|slot| {
+        Test::Compare { ref field, ways, ref value, is_quoted } => {
+            let computed = || Slot {
+                field: Field::new(field, if is_quoted { FieldType::Text(None) } else { FieldType::Decimal(29, 9) }),
+                feeds_key: !field.to_lowercase().contains("case")
+                    && sql::operands(field).iter().all(|name| find(name).is_some_and(|slot| slot.feeds_key)),
+            };
+            let slot = find(field).map_or_else(computed, |&slot| slot.clone());
             let value = match slot.field.kind {
                 kind if is_quoted == kind.is_number() => None,
                 kind if kind.is_text() => Some((0, value.clone())),
                 _ => ordinal(value, &slot.field),
             };
-            Some(Node::Compare(subject(slot), ways, value?, None))
-        }),
+            value.map(|value| Node::Compare(subject(&slot), ways, value, None))
+        }
         Test::Other(_) => None,
     };
     understood.unwrap_or_else(|| Node::other(format!("{test:?}"), false))

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::Projection;
 use crate::activate::{Holder, Slicing};
 use crate::model::calendar::FiscalYear;
 use crate::model::{Error, Place, Result, Table, text};
 use crate::project::{At, Delivers, Extent, Source};
 use crate::source::Naming;
-use crate::transform::{Action, LookupStep, Pipeline, Subset};
+use crate::transform::{Action, LookupStep, Pipeline};
 use crate::warehouse::{LoadId, Warehouse};
 
 pub struct Plan {
@@ -39,7 +40,7 @@ pub struct LoadPlan {
     pub packet_size: usize,
     /// Positions among the pipeline's inputs. Empty if no step could tell how packets are cut.
     pub group_by: Vec<usize>,
-    /// The positions among the inputs of the source table's key, which orders the rows of a group.
+    /// The positions among the inputs of the source table's key, which orders the rows for a packet routine.
     pub order_by: Vec<usize>,
     /// What the deliveries of its source or journal are.
     pub delivers: Option<Delivers>,
@@ -53,8 +54,9 @@ pub struct LoadPlan {
     pub negated: Vec<usize>,
     /// The target's fields whose values differ from run to run.
     pub volatile: Vec<usize>,
-    /// What computes the key of an image that the steps do not let through.
-    pub leavers: Option<Subset>,
+    /// What computes the key, and the slice, of a delivered row that the steps do not let through.
+    pub dropped_key: Option<Projection>,
+    pub dropped_slice: Option<Projection>,
     /// The tables that its lookups and routines read, by name.
     pub reads_tables: BTreeMap<String, Table>,
     /// Those of them that routines read.

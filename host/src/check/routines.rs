@@ -149,7 +149,7 @@ impl Builder<'_, '_> {
         grants.iter().for_each(|grant| self.follow_grant(grant, row));
         let definition =
             format!("{:032x} {} {:?} {:?}", routine.plugin.hash, wanted.name, wanted.parameters, wanted.grants);
-        Some(BoundRoutine { routine, parameters, grants, definition })
+        Some(BoundRoutine { routine, parameters, grants, place: place.clone(), definition })
     }
 
     fn follow_grant(&mut self, grant: &Grant, row: &StepRow) {

@@ -2,7 +2,7 @@
 
 use super::LoadPlan;
 use super::overlap::Filter;
-use crate::model::{Error, TableKind};
+use crate::model::{Error, Table, TableKind};
 use crate::project::{Problems, Project};
 
 pub fn check(project: &Project, loads: &[LoadPlan], problems: &Problems) {
@@ -50,9 +50,11 @@ fn overlap(project: &Project, a: &LoadPlan, b: &LoadPlan) -> Option<Error> {
         declared.map(|declared| Filter::new(&declared.filter, &load.pipeline))
     };
     let (name, kind) = (&a.target.name, if by_key { "key field" } else { "field" });
-    let error = Error::invalid(format!("`{}` and `{}` can both bring the same row into `{name}`", a.name, b.name));
-    (!filter(a)?.excludes(&filter(b)?, by_key))
-        .then(|| error.help(format!("use one load, or give them filters that no value of one {kind} passes both of")))
+    let error = Error::invalid(format!("`{}` and `{}` may both bring the same row into `{name}`", a.name, b.name));
+    (!filter(a)?.excludes(&filter(b)?, by_key)).then(|| {
+        error
+            .help(format!("use one load, or have their filters compare one {kind} with constants that keep them apart"))
+    })
 }
 
 /// Whether the row would be there would depend on which load came last.
@@ -73,6 +75,9 @@ fn frozen(load: &LoadPlan) -> Option<Error> {
     let (at, _) = load.lookups().find(|(_, lookup)| lookup.is_frozen)?;
     let (why, help) = match load.holder.aggregates {
         true => ("needs a store that it overwrites", "freeze the lookup on the way into a store, and sum from there"),
+        false if load.from.table().is_some_and(Table::has_aggregates) => {
+            ("cannot read a table of sums", "copy the sums into a store that is overwritten, and load from that")
+        }
         false if load.has_packet_routine => {
             ("cannot have a routine that takes whole packets", "run that routine in a load into a further store")
         }

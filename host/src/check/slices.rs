@@ -16,17 +16,30 @@ pub fn resolve(load: &mut LoadPlan, own: &Extent, problems: &Problems) {
     let place = load.extent.per.as_ref().map_or(&load.place, |per| &per.place);
     // Where `per` only says which deliveries wait for each other, the target need not have its fields.
     let per = if load.is_scoped && load.is_whole { problems.take(per, place) } else { per.ok() };
-    let window = load.extent.window.as_ref().filter(|_| load.is_scoped && load.is_whole).and_then(|name| {
+    let window = load.extent.window.as_ref().filter(|_| load.is_whole).and_then(|name| {
         let period = field(load, "window", name).and_then(|found| match found.1.kind {
             FieldType::Boolean | FieldType::Time => {
                 Err(Error::invalid(format!("`{}` is {}, which is no period", name.value, found.1.kind)))
             }
             _ => Ok(found),
         });
-        problems.take(period, &name.place)
+        if load.is_scoped { problems.take(period, &name.place) } else { period.ok() }
     });
     (load.slicing.per, load.slicing.window) = (per.unwrap_or_default(), window);
     load.naming = naming(load);
+    if matches!(&load.from, From::Source(source) if source.cursor.is_some())
+        && !load.is_full
+        && load.naming.lane.len() < load.extent.per().len()
+    {
+        let error = Error::invalid(format!(
+            "in `{}`: one cursor for all `per` values would pass the rows of those that deliver late",
+            load.name
+        ));
+        problems.error(
+            error.help("take the values from the names, as in `files = \"inbox/{plant}_*.csv\"`, or remove `per`"),
+            &load.place,
+        );
+    }
 }
 
 fn refusals(load: &LoadPlan, own: &Extent) -> impl Iterator<Item = Error> {
@@ -83,7 +96,7 @@ fn naming(load: &LoadPlan) -> Naming {
     let (lane, mut order): (Vec<_>, Vec<_>) =
         (0..named.len()).partition(|at| is_per(at) || feeding.contains(&named[*at]));
     if order.is_empty() {
-        order = lane.iter().copied().filter(|at| !is_per(at)).collect();
+        order = lane.iter().copied().filter(|at| !is_per(at) || named[*at].kind.has_date()).collect();
     }
     Naming { lane, order }
 }

@@ -1,8 +1,8 @@
 //! Refuses the loads that would count wrongly.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
-use super::overlap::Filter;
+use super::overlap::{Filter, Value};
 use super::{Checker, From, LoadPlan};
 use crate::model::{Aggregate, Error, Field, TableKind};
 use crate::project::{Delivers, Load, Transformation, Unit};
@@ -11,12 +11,16 @@ use crate::transform::{Action, Pipeline, Step};
 
 const VIA_STORE: &str = "load them into a store, and this table from that store";
 
+/// For each table and field that sums without a unit, the one unit that the filters let in.
+pub type Pinned = HashMap<(String, usize), Value>;
+
 /// `measures` are those of its source.
 pub fn check(
     checker: &Checker<'_>,
     load: &LoadPlan,
     (declared, transformation): (&Load, &Transformation),
     measures: &[String],
+    pinned: &mut Pinned,
 ) {
     let mut refusals: Vec<Error> = match load.delivers {
         Some(Delivers::AfterImages) => after_images(load).into_iter().collect(),
@@ -32,7 +36,7 @@ pub fn check(
         let filter = Filter::new(&declared.filter, &load.pipeline);
         refusals.extend(
             aggregated(load, Aggregate::Sum)
-                .filter_map(|at| mixed_units(load, at, [source_units, units(&load.target.name)], &filter)),
+                .filter_map(|at| mixed_units(load, at, [source_units, units(&load.target.name)], (&filter, pinned))),
         );
         refusals.extend(unlisted(load, transformation));
     }
@@ -163,7 +167,7 @@ fn mixed_units(
     load: &LoadPlan,
     at: usize,
     [source_units, target_units]: [&[Unit]; 2],
-    filter: &Filter,
+    (filter, pinned): (&Filter, &mut Pinned),
 ) -> Option<Error> {
     let (pipeline, table) = (&load.pipeline, &load.target);
     let of = |units: &[Unit], field: &Field| {
@@ -173,10 +177,14 @@ fn mixed_units(
         .filter(|unit| table.position(unit).is_some_and(|at| !table.key.contains(&at)));
     // A sum whose computation reads the unit has been converted.
     let read = pipeline.trace(pipeline.outputs[at], |_| true);
-    let is_kept_apart = |unit: &String| {
+    let mut is_kept_apart = |unit: &String| {
         let slot = pipeline.inputs.iter().find(|&&slot| pipeline.slots[slot].field.is_named(unit));
         slot.is_some_and(|slot| {
-            pipeline.slots[*slot].feeds_key || read.contains(slot) || filter.pins(&pipeline.slots[*slot].field)
+            pipeline.slots[*slot].feeds_key
+                || read.contains(slot)
+                || filter
+                    .pinned(&pipeline.slots[*slot].field)
+                    .is_some_and(|unit| *pinned.entry((table.name.clone(), at)).or_insert(unit.clone()) == unit)
         })
     };
     let unit = declared

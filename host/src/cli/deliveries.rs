@@ -106,13 +106,24 @@ fn decide(workspace: &Workspace<'_>, plan: &Plan, named: &Named, state: State) -
             || (from_here.is_some() && plan.root.join(path).canonicalize().ok() == from_here)
     };
     let paths = files.iter().map(|(_, delivery)| delivery.path.as_str());
+    // A delivery in a journal also goes by the file that it came in.
+    let is_kept = |path: &&str| {
+        files
+            .iter()
+            .any(|(_, delivery)| delivery.path == *path && delivery.kept.is_some() && is_meant(&delivery.file()))
+    };
     let among = |states: fn(State) -> bool| {
         let paths =
             files.iter().filter(|(_, delivery)| states(delivery.state)).map(|(_, delivery)| delivery.path.as_str());
-        Some(paths.filter(is_meant).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>())
-            .filter(|meant| !meant.is_empty())
+        Some(
+            paths
+                .filter(|path| is_meant(path) || is_kept(path))
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect::<Vec<_>>(),
+        )
+        .filter(|meant| !meant.is_empty())
     };
-    // A journal's deliveries have the names of its files.
     let meant = among(|state| matches!(state, State::Held | State::Failed))
         .or_else(|| among(|state| state != State::Loaded))
         .or_else(|| among(|_| true))
@@ -134,7 +145,7 @@ fn decide(workspace: &Workspace<'_>, plan: &Plan, named: &Named, state: State) -
     warehouse.put_entries(loads.iter().map(|load| (load.id(), &entry)))?;
     let names: Vec<&str> = loads.iter().map(|load| load.name.as_str()).collect();
     let effect = if state == State::Accepted {
-        "the next run loads it as it is now"
+        "it passes the guards as it is now"
     } else {
         "it is left out until its content changes"
     };

@@ -17,7 +17,7 @@ pub struct Arguments {
 #[derive(Serialize)]
 struct Listed<'a> {
     phase: String,
-    step: &'a str,
+    step: String,
     reads: Vec<String>,
     writes: Vec<String>,
     #[serde(flatten)]
@@ -38,9 +38,9 @@ pub fn steps(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<()> {
     let json =
         |load: &&LoadPlan| json!({ "name": load.name, "transformation": load.transformation, "steps": listed(load) });
     let text = |load: &&LoadPlan| {
-        let rows = listed(load).into_iter().map(|step| {
-            [step.phase, step.step.into(), step.reads.join(", "), step.writes.join(", "), step.place.to_string()]
-        });
+        let rows = listed(load)
+            .into_iter()
+            .map(|step| [step.phase, step.step, step.reads.join(", "), step.writes.join(", "), step.place.to_string()]);
         let steps = if load.pipeline.steps.is_empty() {
             "no steps: fields map by name\n".into()
         } else {
@@ -59,10 +59,17 @@ fn listed(load: &LoadPlan) -> Vec<Listed<'_>> {
     let name = |slot: usize| pipeline.slots[slot].field.name.clone();
     let steps = pipeline.steps.iter().map(|step| Listed {
         phase: step.phase.to_string(),
-        step: &step.label,
+        step: step.label.clone(),
         reads: step.reads.iter().copied().map(name).collect(),
         writes: step.writes.iter().map(|&(slot, _)| name(slot)).collect(),
         place: &step.place,
     });
-    steps.collect()
+    let functions = pipeline.functions.iter().map(|bound| Listed {
+        phase: "rule".into(),
+        step: bound.routine.name(),
+        reads: bound.routine.signature().reads.iter().map(|argument| argument.name.clone()).collect(),
+        writes: Vec::new(),
+        place: &bound.place,
+    });
+    functions.chain(steps).collect()
 }

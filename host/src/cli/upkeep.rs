@@ -74,7 +74,7 @@ pub fn rebuild(workspace: &Workspace<'_>, arguments: &Rebuild) -> Result<()> {
     let next = if arguments.dry_run {
         "this was a dry run: nothing has changed"
     } else {
-        "`afterimage run` carries the changes on"
+        "the next run carries any changes on"
     };
     workspace
         .output

@@ -63,18 +63,6 @@ impl Digest {
         Ok(digest)
     }
 
-    /// The hashes of a file's beginnings of the given rising lengths.
-    pub fn of_beginnings(path: &Path, lengths: impl Iterator<Item = u64>) -> io::Result<Vec<String>> {
-        let digest = Self::default();
-        let (mut file, mut hashes) = (Hashed { file: File::open(path)?, digest: digest.clone() }, Vec::new());
-        for length in lengths {
-            let more = file.by_ref().take(length - digest.bytes());
-            io::copy(&mut BufReader::with_capacity(more.limit().min(1 << 18) as usize, more), &mut io::sink())?;
-            hashes.push(digest.hash());
-        }
-        Ok(hashes)
-    }
-
     pub fn hash(&self) -> String {
         format!("{:032x}", lock(&self.0).0.digest128())
     }
@@ -111,6 +99,33 @@ pub fn open(path: &Path, declared: Encoding, digest: Digest) -> io::Result<(Box<
     let transcode = (encoding != Encoding::default()).then_some(encoding.0);
     let text = DecodeReaderBytesBuilder::new().encoding(transcode).utf8_passthru(true).strip_bom(true).build(plain);
     Ok((Box::new(text), encoding))
+}
+
+/// The length and hash of each beginning of the given rising lengths that a file's text has, and lastly of all of it.
+/// Line ends are left out, so that it does not matter how the file was saved.
+pub fn hash_beginnings(
+    path: &Path,
+    declared: Encoding,
+    lengths: impl Iterator<Item = u64>,
+) -> io::Result<Vec<(u64, String)>> {
+    let mut text = BufReader::with_capacity(1 << 18, open(path, declared, Digest::default())?.0);
+    let (mut lengths, mut hasher, mut hashed, mut found) = (lengths.peekable(), Xxh3Default::new(), 0, Vec::new());
+    while let block @ [_, ..] = text.fill_buf()? {
+        let mut start = 0;
+        for end in memchr::memchr2_iter(b'\n', b'\r', block).chain([block.len()]) {
+            let mut line = &block[std::mem::replace(&mut start, end + 1)..end];
+            while let Some(length) = lengths.next_if(|&length| length - hashed <= line.len() as u64) {
+                hasher.update(line.split_off(..(length - hashed) as usize).unwrap_or_default());
+                hashed = length;
+                found.push((length, format!("{:032x}", hasher.digest128())));
+            }
+            hasher.update(line);
+            hashed += line.len() as u64;
+        }
+        text.consume(start - 1);
+    }
+    found.push((hashed, format!("{:032x}", hasher.digest128())));
+    Ok(found)
 }
 
 /// The whole of a small text file.

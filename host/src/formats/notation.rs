@@ -70,10 +70,10 @@ pub struct Notation {
     search: Box<Search>,
 }
 
-/// For text that is not from a file: a decimal point, and no order for slashed dates.
+/// For what a project states: `1.500` has a decimal point, `1,500` reads two ways, and so do slashed dates.
 impl Default for Notation {
     fn default() -> Self {
-        Self::of_file(Some(Mark::Point), None, true, |_, _| None)
+        Self { advice: "write it as 1500 or 1.5", ..Self::of_file(None, None, true, |_, _| None) }
     }
 }
 

@@ -41,7 +41,8 @@ impl FromStr for DateFormat {
 }
 
 impl DateFormat {
-    fn split<'a>(&self, text: &'a str) -> Option<(NaiveDate, &'a str)> {
+    /// The date at the start of `text`, and what follows it.
+    pub fn split<'a>(&self, text: &'a str) -> Option<(NaiveDate, &'a str)> {
         let mut parsed = Parsed::new();
         let rest = chrono::format::parse_and_remainder(&mut parsed, text, self.items.iter()).ok()?;
         // `%Y` would take the 26 of 31/12/26 for the year 26.

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use super::sequence::Sequence;
-use super::{Options, Runner};
+use super::{Options, Runner, until};
 use crate::activate::Slices;
 use crate::check::{From, LoadPlan, Plan};
-use crate::model::{Error, Field, FieldType, Result, text};
-use crate::project::{natural_order, parse_value};
+use crate::model::Result;
+use crate::project::Delivers;
 use crate::source::{self, Delivery};
 use crate::warehouse::{State, Status, Warehouse};
 
@@ -29,11 +29,7 @@ pub fn due(
     warehouse: &Warehouse,
     options: &Options,
 ) -> Result<Vec<Delivery>> {
-    if let Some(until) = &options.until {
-        let mut is_within =
-            deliveries.iter().map(|delivery| is_within(delivery, until)).collect::<Result<Vec<_>>>()?.into_iter();
-        deliveries.retain(|_| is_within.next().unwrap_or(true));
-    }
+    deliveries.retain(|delivery| until::is_within(delivery, options.until.as_deref()));
     if load.is_full {
         let mut lanes = HashSet::new();
         deliveries.reverse();
@@ -41,6 +37,7 @@ pub fn due(
         deliveries.reverse();
         return Ok(deliveries);
     }
+    drop_replaced(load, &mut deliveries);
     // A file is due again when a row that the cursor has left for later is old enough.
     let mut again = Vec::new();
     if let From::Source(source) = &load.from
@@ -60,20 +57,37 @@ pub fn due(
     Ok(deliveries)
 }
 
-fn is_within(delivery: &Delivery, until: &str) -> Result<bool> {
-    let Some((kind, value)) = delivery.label.order.first().filter(|_| delivery.misnamed.is_none()) else {
-        return Ok(true);
-    };
-    let as_kind =
-        |kind: FieldType| parse_value(until, &Field::new("--until", kind)).map(|column| text::value(&column, 0));
-    // A date takes in all of its day.
-    if let (FieldType::Timestamp, Ok(day)) = (kind, as_kind(FieldType::Date)) {
-        return Ok(value.get(..day.len()) <= Some(&day));
-    }
-    Ok(natural_order(value, &as_kind(*kind).map_err(|error| Error::invalid(&error.message))?).is_le())
+/// A journal's snapshot that could not be loaded gives way to a later one in a file of the same name.
+fn drop_replaced(load: &LoadPlan, deliveries: &mut Vec<Delivery>) {
+    let mut later = HashSet::new();
+    deliveries.reverse();
+    deliveries.retain(|delivery| {
+        let is_replaced =
+            !later.insert(delivery.file().to_owned()) && delivery.label.lane.len() == load.slicing.per.len();
+        !(is_replaced
+            && load.delivers == Some(Delivers::Snapshot)
+            && matches!(delivery.state, State::Held | State::Failed))
+    });
+    deliveries.reverse();
 }
 
 impl Runner<'_> {
+    /// An earlier file has rows that are not yet old enough, and this one may not have them.
+    fn waits_for_cursor(&self, load: &LoadPlan, delivery: &Delivery) -> Result<bool> {
+        let From::Source(source) = &load.from else { return Ok(false) };
+        let Some(cursor) = source.cursor.as_ref().filter(|_| !load.is_full && !self.options.no_transfer) else {
+            return Ok(false);
+        };
+        let pointer =
+            self.warehouse.pointers(load.id())?.into_iter().find(|pointer| pointer.lane == delivery.label.lane);
+        Ok(pointer.and_then(|pointer| pointer.left_out).is_some_and(|(path, value)| {
+            let now = self.options.now();
+            let is_to_come =
+                cursor.has_passed(value, now) && cursor.ceiling(now).is_some_and(|ceiling| value > ceiling);
+            path != delivery.path && is_to_come && self.plan.root.join(path).exists()
+        }))
+    }
+
     pub(super) fn run_deliveries(&self, load: &LoadPlan) -> Result<()> {
         let all = deliveries(self.plan, load, self.warehouse)?;
         self.warehouse
@@ -84,7 +98,7 @@ impl Runner<'_> {
         }
         let (mut sequence, mut stopped) = (Sequence::new(self, load)?, HashSet::new());
         for delivery in &due {
-            if stopped.contains(&delivery.label.lane) {
+            if stopped.contains(&delivery.label.lane) || self.waits_for_cursor(load, delivery)? {
                 continue;
             }
             let (mut slices, mut receipt) = (Slices::default(), None);

@@ -52,7 +52,7 @@ impl<'l> Attempt<'_, 'l> {
         request: &mut Request,
     ) -> Result<Commit<'l>> {
         let (load, root, warehouse) = (self.load, &self.runner.plan.root, self.runner.warehouse);
-        sequence.map_or(Ok(()), |sequence| sequence.check_before(delivery, self.transfers()))?;
+        let text = sequence.map_or(Ok(None), |sequence| sequence.check_before(delivery, self.transfers()))?;
         let mut context = self.context(None)?;
         let (read, entry, cursor) = match (&load.from, &delivery.kept) {
             (From::Source(source), _) => {
@@ -62,6 +62,10 @@ impl<'l> Attempt<'_, 'l> {
                 let read = self.read(delivery, (&input, &context), &mut selector, slices, request);
                 // A file that is still growing may look broken in any way, so this is the better explanation.
                 input.check_unchanged()?;
+                if request.rows.read > 0 && selector.as_ref().is_some_and(Selector::has_passed_all) {
+                    let text = format!("all rows of {} lie before the cursor, so none is loaded", delivery.path);
+                    request.messages.push(Message::new(Level::Warning, text));
+                }
                 (read?, input.entry(self.id), selector.map(|selector| selector.pointer(&delivery.path)))
             }
             (From::Journal(journal), Some((kept, receipt))) => {
@@ -76,7 +80,7 @@ impl<'l> Attempt<'_, 'l> {
             _ => return Err(Error::bug("a delivery is neither a file nor a journal's")),
         };
         let Read { change, withdrawal, control, receipt } = read;
-        let receipt = Receipt { bytes: entry.bytes, hash: entry.hash.clone(), ..receipt };
+        let receipt = Receipt { bytes: entry.bytes, hash: entry.hash.clone(), text, ..receipt };
         let mut commit = Commit { cursor, ..self.commit(change, control, Some(receipt))? };
         let Some(sequence) = sequence else { return Ok(commit) };
         (commit.slices, commit.entry) = (sequence.check_after(delivery, slices, self.environment.now)?, Some(entry));
@@ -106,8 +110,7 @@ impl<'l> Attempt<'_, 'l> {
     fn selector<'s>(&self, source: &'s Source, delivery: &Delivery) -> Result<Option<Selector<'s>>> {
         let Some(cursor) = source.cursor.as_ref().filter(|_| !self.load.is_full) else { return Ok(None) };
         let lane = delivery.label.lane.clone();
-        let last =
-            self.runner.warehouse.pointer(self.load.id(), &lane)?.filter(|last| cursor.field.is_named(&last.field));
+        let last = self.runner.warehouse.pointer(self.load.id(), &lane)?.filter(|last| Selector::can_use(source, last));
         let last = last.unwrap_or(Pointer { lane, ..Pointer::default() });
         Ok(Some(Selector::new(source, cursor, last, self.environment.now, !self.transfers())))
     }

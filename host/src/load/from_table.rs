@@ -73,7 +73,11 @@ impl<'l> Attempt<'_, 'l> {
         // Rows that have left the source table have passed a guard on their way out of it.
         let is_guarded = match reason {
             Reason::NewInputs | Reason::PacketRoutine | Reason::Extreme => false,
-            Reason::Full => !load.holder.aggregates || !seen.tally.deletions.is_empty(),
+            Reason::Full => {
+                let is_as_before =
+                    warehouse.load_state(load.id())?.is_none_or(|last| last.definition == load.definition);
+                !(load.holder.aggregates && load.slicing.is_whole() && is_as_before && seen.tally.deletions.is_empty())
+            }
             Reason::First | Reason::Changes { .. } | Reason::NewDefinition => true,
         };
         if is_guarded && self.is_guarded() {

@@ -2,9 +2,9 @@
 
 mod deletion;
 mod deliveries;
+mod dropped;
 mod from_delivery;
 mod from_table;
-mod leavers;
 mod named;
 mod overdue;
 mod pass;
@@ -14,6 +14,7 @@ mod redo;
 mod request;
 mod rivals;
 mod sequence;
+mod until;
 mod verify;
 
 use std::collections::HashSet;
@@ -27,7 +28,7 @@ pub use verify::{Finding, Verdict};
 
 use self::request::{Attempt, Replay};
 use crate::check::{From, LoadPlan, Plan};
-use crate::model::{Counts, Error, Result};
+use crate::model::{Counts, Error, Field, Result, text};
 use crate::warehouse::{Commit, Entry, Request, Status, Warehouse};
 
 #[derive(Default)]
@@ -76,11 +77,29 @@ impl Options {
     /// Refuses an option that none of the loads would heed.
     pub fn check(&self, loads: &[&LoadPlan]) -> Result<()> {
         let has_window = |load: &&LoadPlan| load.delivers == Some(crate::project::Delivers::Window);
-        let has_order = |load: &&LoadPlan| !load.naming.order.is_empty() || matches!(load.from, From::Journal(_));
         if self.window.is_some() && !loads.iter().any(has_window) {
             return Err(Error::invalid("`--window` is given, but none of these loads reads windows"));
         }
-        if self.until.is_some() && !loads.iter().any(has_order) {
+        for ((_, field), window) in
+            loads.iter().filter_map(|load| load.slicing.window.as_ref().zip(self.window.as_ref()))
+        {
+            named::periods(field, window)?;
+        }
+        let Some(until) = &self.until else { return Ok(()) };
+        let order = |load: &&LoadPlan| match &load.from {
+            From::Source(source) => load.naming.order.iter().map(|&at| source.files.fields[at].clone()).collect(),
+            _ => Vec::new(),
+        };
+        let orders: Vec<Vec<Field>> = loads.iter().map(order).filter(|fields| !fields.is_empty()).collect();
+        let fits = |fields: &Vec<Field>| {
+            until::bounds(&fields.iter().map(|field| field.kind).collect::<Vec<_>>(), until).is_some()
+        };
+        if let Some(fields) = orders.first().filter(|_| !orders.iter().any(fits)) {
+            let names = text::listed(fields.iter().map(|field| &field.name));
+            return Err(Error::invalid(format!("{} for `--until` is no value of {names}", text::quoted(until)))
+                .help("give a date if the names have one, and otherwise a value for each field, as in 2027-01"));
+        }
+        if orders.is_empty() && !loads.iter().any(|load| matches!(load.from, From::Journal(_))) {
             return Err(Error::invalid(
                 "`--until` is given, but no value in their names orders the files of these loads",
             )

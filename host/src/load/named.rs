@@ -7,7 +7,7 @@ use arrow::array::ArrayRef;
 use crate::activate::Slicing;
 use crate::check::LoadPlan;
 use crate::model::ordinal::ordinals;
-use crate::model::{Error, Mode, Packet, Result, Row, text};
+use crate::model::{Error, Field, Mode, Packet, Result, Row, text};
 use crate::project::parse_value;
 use crate::transform::{Action, Transformer};
 use crate::warehouse::Period;
@@ -27,21 +27,29 @@ pub fn slicing(
         let as_named = || parse_value(named.iter().find(|(name, _)| field.is_named(name))?.1, field).ok();
         slicing.stated.extend(value(load, transformer, named, *at)?.or_else(as_named).map(|value| (position, value)));
     }
-    if let Some(((_, field), [first, last])) = slicing.window.as_ref().zip(window) {
-        let period = |text: &String| {
-            let column =
-                parse_value(text, field).map_err(|error| Error::invalid(&error.message).within("in `--window`"))?;
-            let ordinal = ordinals(&column)[0]
-                .ok_or_else(|| Error::invalid(format!("{} in `--window` is not a period", text::quoted(text))))?;
-            Ok::<_, Error>(Period { ordinal, text: text::value(&column, 0) })
-        };
-        let periods = [period(first)?, period(last)?];
-        if periods[0].ordinal > periods[1].ordinal {
-            return Err(Error::invalid(format!("the window {first}..{last} ends before it starts")));
-        }
-        slicing.stated_window = Some(periods);
+    if let Some((position, _)) = slicing.stated.iter().find(|(_, value)| value.null_count() > 0) {
+        let error =
+            Error::failed(format!("`{}`, which `per` names, is empty in all rows", slicing.per[*position].1.name));
+        return Err(error.help("if its rule reads a control value, set that"));
     }
+    slicing.stated_window =
+        slicing.window.as_ref().zip(window).map(|((_, field), window)| periods(field, window)).transpose()?;
     Ok(slicing)
+}
+
+pub fn periods(field: &Field, [first, last]: &[String; 2]) -> Result<[Period; 2]> {
+    let period = |text: &String| {
+        let column =
+            parse_value(text, field).map_err(|error| Error::invalid(&error.message).within("in `--window`"))?;
+        let ordinal = ordinals(&column)[0]
+            .ok_or_else(|| Error::invalid(format!("{} in `--window` is not a period", text::quoted(text))))?;
+        Ok::<_, Error>(Period { ordinal, text: text::value(&column, 0) })
+    };
+    let periods = [period(first)?, period(last)?];
+    if periods[0].ordinal > periods[1].ordinal {
+        return Err(Error::invalid(format!("the window {first}..{last} ends before it starts")));
+    }
+    Ok(periods)
 }
 
 /// What the name says in terms of the target's fields, for the loads that will read a journal.

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, SecondsFormat};
 
-use super::{Runner, deliveries};
+use super::{Runner, deliveries, until};
 use crate::check::{From, LoadPlan};
 use crate::model::ordinal::{Ordinal, ordinals};
 use crate::model::{Error, Field, Result, text};
@@ -15,19 +15,22 @@ impl Runner<'_> {
         let From::Source(source) = &load.from else { return Ok(Vec::new()) };
         let Some(expect) = &source.expect else { return Ok(Vec::new()) };
         let mut waiting = deliveries(self.plan, load, self.warehouse)?;
-        waiting.retain(|delivery| !delivery.state.is_settled());
+        let is_new = waiting.is_empty();
+        waiting.retain(|delivery| {
+            !delivery.state.is_settled() && until::is_within(delivery, self.options.until.as_deref())
+        });
         let all = self.warehouse.all_newest(load.id())?;
-        if all.is_empty() && waiting.is_empty() {
+        if all.is_empty() && is_new {
             let error = Error::held(format!("`{}` is overdue: it has delivered nothing yet", source.name));
             return Ok(vec![error.help(format!("its files are looked for as {}", source.files.glob))]);
         }
         let date = |newest: &Newest| {
-            let (kind, value) = newest.label.order.first().filter(|(kind, _)| kind.has_date())?;
+            let (kind, value) = newest.label.order.iter().find(|(kind, _)| kind.has_date())?;
             ordinals(&parse_value(value, &Field::new("", *kind)).ok()?)[0]
         };
         let (latest, now) = (all.iter().filter_map(date).max(), Ordinal::from(self.options.now().timestamp_micros()));
         let is_overdue = |newest: &&Newest| {
-            let is_behind = date(newest).zip(latest).is_some_and(|(date, latest)| date + expect.every <= latest);
+            let is_behind = date(newest).zip(latest).is_some_and(|(date, latest)| date + expect.least <= latest);
             (is_behind || Ordinal::from(newest.loaded) + expect.every < now)
                 && !waiting.iter().any(|delivery| {
                     delivery.label.lane == newest.label.lane && newest.label.lane.len() >= newest.slice.len()

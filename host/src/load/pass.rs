@@ -1,6 +1,6 @@
 //! One pass of a request's rows through its steps and into an activation, on all threads.
 
-use super::{Event, deletion, leavers};
+use super::{Event, deletion, dropped};
 use crate::activate::{self, Activation, Closing, Outcome, Scope, Slices, Slicing};
 use crate::check::{From, LoadPlan};
 use crate::model::fingerprint::Key;
@@ -72,7 +72,7 @@ impl Pass<'_> {
         take: &mut (dyn FnMut(P) -> Result<()> + Send),
     ) -> Result<()> {
         let (load, pieces) = (self.load, self.input.pieces()?);
-        if load.group_by.is_empty() {
+        if load.group_by.is_empty() && load.order_by.is_empty() {
             let work = |delivered, seen: &mut Seen| self.steps(self.admit(delivered, seen)?, seen);
             return self.stream(pieces, seen, &work, add, seal, take);
         }
@@ -88,7 +88,7 @@ impl Pass<'_> {
     }
 
     /// Counts a packet as read, and takes out the rows that the cursor has passed and those that came bad.
-    fn admit(&self, delivered: Delivered, Seen { tally, unpaired, .. }: &mut Seen) -> Result<Packet> {
+    fn admit(&self, delivered: Delivered, Seen { tally, slices, unpaired }: &mut Seen) -> Result<Packet> {
         let read = delivered.0.rows.len() as u64;
         let (mut packet, faults) = match self.cursor {
             Some(cursor) => cursor.select(delivered)?,
@@ -102,22 +102,41 @@ impl Pass<'_> {
                 .map(|row| i64::from(row.mode == Mode::Before) - i64::from(row.mode == Mode::After))
                 .sum::<i64>();
         }
+        self.note_slices(&packet, &faults.iter().map(|fault| fault.row as u32).collect::<Vec<_>>(), slices)?;
         tally.reject(&mut packet, faults)?;
         Ok(packet)
     }
 
     fn steps(&self, packet: Packet, Seen { tally, slices, .. }: &mut Seen) -> Result<Packet> {
         let load = self.load;
-        let delivered = load.leavers.as_ref().map(|key| (key, packet.clone()));
+        let delivered = (load.dropped_key.is_some() || load.dropped_slice.is_some()).then(|| packet.clone());
         let mut packet = if packet.withdrawn { self.former } else { self.transformer }.run(packet, tally)?;
         let mut faults = activate::faults(&load.target, &load.holder, load.is_self_load(), &packet);
         faults.extend(self.slicing.faults(&packet)?);
         tally.reject(&mut packet, faults)?;
         Slices::of_packet(self.slicing, &packet).into_iter().for_each(|(key, slice)| slices.add(key, slice));
-        match delivered.filter(|_| tally.fatal.is_none() && tally.rejected == 0) {
-            Some((key, delivered)) => leavers::add(packet, &delivered, (&load.target, key), self.transformer),
+        let Some(delivered) = delivered.filter(|_| tally.fatal.is_none()) else { return Ok(packet) };
+        let dropped = dropped::rows(&delivered.rows, &packet.rows);
+        self.note_slices(&delivered, &dropped, slices)?;
+        match load.dropped_key.as_ref().filter(|_| !dropped.is_empty() && tally.rejected == 0) {
+            Some(key) => {
+                source::merged([packet, dropped::project(&delivered, &dropped, (&load.target, key), self.transformer)?])
+            }
             None => Ok(packet),
         }
+    }
+
+    /// Notes the slices of rows that do not go on.
+    fn note_slices(&self, delivered: &Packet, rows: &[u32], slices: &mut Slices) -> Result<()> {
+        let Some(slice) = self.load.dropped_slice.as_ref().filter(|_| !rows.is_empty()) else { return Ok(()) };
+        let mut packet = dropped::project(delivered, rows, (&self.load.target, slice), self.transformer)?;
+        let faults = self.slicing.faults(&packet)?;
+        Tally::default().reject(&mut packet, faults)?;
+        let of_packet = Slices::of_packet(self.slicing, &packet).into_iter();
+        of_packet
+            .filter(|(_, slice)| !slice.values.contains(&String::new()))
+            .for_each(|(key, slice)| slices.add(key, slice));
+        Ok(())
     }
 
     fn collect(&self, pieces: Pieces<'_>, seen: &mut Seen, work: &Work<'_>) -> Result<Vec<Packet>> {

@@ -85,8 +85,7 @@ pub(super) fn state_now(load: &LoadPlan, warehouse: &Warehouse, request: u64) ->
     Ok(LoadState {
         request,
         position: load.from.table().map_or(Ok(0), |table| warehouse.version_number(&table.name))?,
-        // What a full load has left is not what the changes since then would apply to.
-        definition: format!("{}{}", load.definition, if load.is_full { " full" } else { "" }),
+        definition: load.definition.clone(),
         key_definition: load.key_definition.clone(),
         inputs: format!("{:032x}", xxh3_128(&serde_json::to_vec(&(granted, control)).map_err(Error::bug)?)),
         looked_up: looked_up(false).map(version).collect::<Result<_>>()?,

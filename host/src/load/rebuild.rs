@@ -52,6 +52,23 @@ impl<'a> Runner<'a> {
         let (mut history, mut seen) = (self.warehouse.history(&table.name)?, HashSet::new());
         let is_sole = history.iter().all(|taken| taken.load == history[0].load);
         let load_of = |taken: &Taken| self.plan.loads_into(&table.name).find(|load| load.name == taken.load);
+        let has_run = |load: &&LoadPlan| history.iter().any(|taken| taken.load == load.name);
+        let loads = || self.plan.loads_into(&table.name).filter(has_run);
+        // A delta load is made again as one request, which loses what came between its own.
+        for load in loads().filter(|load| load.follows_changes()) {
+            let overwrites = |other: &LoadPlan| {
+                load.overwritten().any(|at| other.holder.writes[at])
+                    || (!load.holder.aggregates && other.holder.shares_fields(&load.holder))
+            };
+            if let Some(other) =
+                loads().find(|other| !other.follows_changes() && (other.is_self_load() || overwrites(other)))
+            {
+                return Err(Error::failed(format!(
+                    "its rows depend on the turns that `{}` and `{}` have taken",
+                    load.name, other.name
+                )));
+            }
+        }
         history.reverse();
         history.retain(|taken| {
             load_of(taken).and_then(|load| outdating(load, taken, is_sole)).is_none_or(|what| seen.insert(what))
@@ -68,10 +85,14 @@ impl<'a> Runner<'a> {
                 Error::failed(format!("request {request} was made by `{}`, which no longer feeds it", taken.load))
             })?;
             let delivery = match (&taken.receipt, &load.from) {
-                (None, From::Table(_)) if !load.is_full || taken.definition == load.definition => None,
+                (None, From::Table(_))
+                    if taken.definition == load.definition || !(load.is_full || taken.was_full()) =>
+                {
+                    None
+                }
                 (None, _) => {
                     return Err(Error::failed(format!(
-                        "`{}` has changed since request {request}, and would not pick the same rows",
+                        "`{}` has changed since request {request}, and might not pick the same rows",
                         load.name
                     )));
                 }
@@ -97,6 +118,7 @@ impl<'a> Runner<'a> {
     pub(super) fn replay(&self, Again { load, taken, delivery }: &Again<'_>, as_it_was: bool) -> Result<Request> {
         let replay = (as_it_was || !load.follows_changes()).then_some(Replay { taken, as_it_was });
         let from = delivery.as_ref().map_or(load.from.name(), |delivery| &delivery.path);
+        let from = &format!("{from}, within a rebuild");
         let mut request = self.request(load, from, replay, |attempt, request| match (delivery, load.from.table()) {
             (Some(delivery), _) => attempt.load_delivery(delivery, None, &mut Slices::default(), request),
             (None, Some(table)) => {
@@ -120,6 +142,9 @@ fn outdating<'a>(load: &'a LoadPlan, taken: &Taken, is_sole: bool) -> Option<(&'
     let is_snapshot = load.delivers == Some(Delivers::Snapshot)
         && receipt.is_transferred
         && (!load.is_full || load.holder.aggregates);
+    // Otherwise a row may have moved to another slice, and gone from there.
+    let stays = load.slicing.per.iter().all(|(at, _)| load.target.key.contains(at));
     let lane = &receipt.label.lane;
-    (is_sole && is_snapshot && lane.len() == load.slicing.per.len()).then(|| (load.name.as_str(), lane.clone()))
+    (is_sole && is_snapshot && lane.len() == load.slicing.per.len() && stays)
+        .then(|| (load.name.as_str(), lane.clone()))
 }

@@ -40,8 +40,7 @@ pub fn looked_up(
                 let length = load.packet_size.min(count - start);
                 let rows = (start..start + length).map(|row| Row::new(row as u64, Mode::After)).collect();
                 let columns = columns.iter().map(|column| column.slice(start, length)).collect();
-                let packet = former
-                    .run_subset(&subset, Packet { written, rows, columns, ..Packet::default() })?;
+                let packet = former.run_subset(&subset, Packet { written, rows, columns, ..Packet::default() })?;
                 let keys = lookup.keys(&packet)?.into_iter().zip(&packet.rows);
                 found.extend(keys.filter(|(key, _)| changed.contains(key)).map(|(_, row)| row.origin as u32));
             }
@@ -64,10 +63,6 @@ pub fn groups(load: &LoadPlan, rows: Selection, changed: &TableRows, threads: us
         touched.extend(keys(part.read(&fields)?, part.rows.len() as usize));
     }
     rows.filter(&fields, threads, |_, columns, count| {
-        Ok((0..)
-            .zip(keys(columns, count))
-            .filter(|(_, key)| touched.contains(key))
-            .map(|(row, _)| row)
-            .collect())
+        Ok((0..).zip(keys(columns, count)).filter(|(_, key)| touched.contains(key)).map(|(row, _)| row).collect())
     })
 }

@@ -132,6 +132,9 @@ impl<'a, 'l> Attempt<'a, 'l> {
         let (load, Environment { request, now, .. }) = (self.load, &self.environment);
         let mut read = BTreeMap::clone(&self.environment.control);
         read.retain(|name, _| load.reads_control.contains(name));
+        // A rebuild does not look for repeated content, and leaves what is known of it.
+        let text = self.replay.and_then(|replay| replay.taken.receipt.as_ref()?.text.clone());
+        let receipt = receipt.map(|receipt| Receipt { text: receipt.text.clone().or(text), ..receipt });
         let taken = Taken {
             request: *request,
             load: load.name.clone(),

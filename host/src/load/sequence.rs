@@ -7,11 +7,14 @@ use chrono::{DateTime, Utc};
 use super::Runner;
 use crate::activate::Slices;
 use crate::check::{From, LoadPlan};
-use crate::formats::Digest;
+use crate::formats::hash_beginnings;
 use crate::model::{Error, IoContext, Result, TableKind};
 use crate::project::Delivers;
-use crate::source::{Delivery, Stamp, in_order};
+use crate::source::{Delivery, Selector, in_order};
 use crate::warehouse::{Newest, Receipt, State};
+
+/// A length and a hash.
+type Text = (u64, String);
 
 pub struct Sequence<'a> {
     runner: &'a Runner<'a>,
@@ -48,9 +51,11 @@ impl<'a> Sequence<'a> {
         stops_lane
     }
 
-    pub fn check_before(&self, delivery: &Delivery, transfers: bool) -> Result<()> {
+    /// Returns the length and hash of a text that must not come again.
+    pub fn check_before(&self, delivery: &Delivery, transfers: bool) -> Result<Option<Text>> {
+        let (text, repetition) = self.repetition(delivery)?;
         if delivery.state == State::Accepted || !transfers {
-            return Ok(());
+            return Ok(text);
         }
         let now = self.load.delivers.map_or("", Delivers::word);
         if let Some((_, receipt)) = delivery.kept.as_ref().filter(|(_, receipt)| receipt.delivers != now) {
@@ -60,7 +65,7 @@ impl<'a> Sequence<'a> {
             )));
         }
         self.check_definition()?;
-        self.check_repetition(delivery)
+        repetition.map_or(Ok(text), Err)
     }
 
     /// Images replace or take back what earlier ones brought, and so must come to the same place.
@@ -93,33 +98,40 @@ impl<'a> Sequence<'a> {
         .note(format!("{risk}; `afterimage rebuild {table}` loads all deliveries again in the new way")))
     }
 
-    fn check_repetition(&self, delivery: &Delivery) -> Result<()> {
-        let (From::Source(source), root) = (&self.load.from, &self.runner.plan.root) else { return Ok(()) };
-        let mut earlier: Vec<&Receipt> =
-            self.counted.iter().filter(|receipt| receipt.label.lane == delivery.label.lane).collect();
-        if let Some(cursor) = source.cursor.as_ref().filter(|_| !earlier.is_empty()) {
-            let pointer = self.runner.warehouse.pointer(self.load.id(), &delivery.label.lane)?;
-            return match pointer.filter(|pointer| cursor.field.is_named(&pointer.field)) {
-                Some(_) => Ok(()),
-                None => Err(Error::held(format!(
-                    "the cursor on `{}` is new, so it cannot tell which rows have been added already",
-                    cursor.field.name
-                ))
-                .note("if the file has no new rows, `afterimage run --no-transfer` starts the cursor at its end")),
-            };
-        }
-        let bytes = Stamp::of(root, &delivery.path)?.bytes;
-        earlier.retain(|receipt| receipt.bytes <= bytes);
-        earlier.sort_by_key(|receipt| receipt.bytes);
-        let hashes = Digest::of_beginnings(&root.join(&delivery.path), earlier.iter().map(|receipt| receipt.bytes));
-        let hashes = hashes.doing("read", Path::new(&delivery.path))?;
-        let Some((same, _)) = earlier.iter().zip(hashes).rfind(|(receipt, hash)| receipt.hash == *hash) else {
-            return Ok(());
+    /// The length and hash of a file's text if it would count twice, and why this one would.
+    fn repetition(&self, delivery: &Delivery) -> Result<(Option<Text>, Option<Error>)> {
+        let source = match &self.load.from {
+            From::Source(source) if self.counts_files() => source,
+            _ => return Ok((None, None)),
         };
-        let how = if same.bytes == bytes { "has the content" } else { "begins with the rows" };
-        let error =
-            Error::held(format!("this file {how} that {} was loaded with, so they would count twice", same.path));
-        Err(if same.bytes == bytes { error } else { error.note("a file that grows needs a `cursor`") })
+        let earlier = self.counted.iter().filter(|receipt| receipt.label.lane == delivery.label.lane);
+        if let Some(cursor) = &source.cursor {
+            let pointer = self.runner.warehouse.pointer(self.load.id(), &delivery.label.lane)?;
+            let is_lost = earlier.count() > 0 && !pointer.is_some_and(|pointer| Selector::can_use(source, &pointer));
+            let message = format!(
+                "the cursor on `{}` is new or its fields have changed, so it cannot tell which rows have been added",
+                cursor.field.name
+            );
+            let note = "if the file has no new rows, `afterimage run --no-transfer` starts the cursor at its end";
+            return Ok((None, is_lost.then(|| Error::held(message).note(note))));
+        }
+        let mut earlier: Vec<_> = earlier.filter_map(|receipt| Some((receipt.text.as_ref()?, &receipt.path))).collect();
+        earlier.sort();
+        let (path, lengths) = (self.runner.plan.root.join(&delivery.path), earlier.iter().map(|(text, _)| text.0));
+        let mut beginnings =
+            hash_beginnings(&path, source.dialect.encoding, lengths).doing("read", Path::new(&delivery.path))?;
+        let whole = beginnings.pop();
+        let same = earlier.into_iter().zip(beginnings).rfind(|((text, _), beginning)| *text == beginning);
+        let error = same.map(|((text, path), _)| match whole.as_ref() == Some(text) {
+            true => {
+                Error::held(format!("this file has the content that {path} was loaded with, so it would count twice"))
+            }
+            false => Error::held(format!(
+                "this file begins with the rows that {path} was loaded with, so they would count twice"
+            ))
+            .note("a file that grows needs a `cursor`"),
+        });
+        Ok((whole, error))
     }
 
     /// Returns what is to be remembered of each slice that the delivery has.
@@ -157,6 +169,7 @@ impl<'a> Sequence<'a> {
             if let Some((start, before)) = newest.start.as_ref().zip(last.and_then(|last| last.start))
                 && start.ordinal < before.ordinal
                 && slices.slicing.stated_window.is_none()
+                && self.load.is_scoped
                 && !is_accepted
             {
                 return Err(Error::held(format!(

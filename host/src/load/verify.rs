@@ -56,26 +56,13 @@ impl Runner<'_> {
     }
 
     fn repeatable(&self, table: &Table) -> Result<Vec<super::rebuild::Again<'_>>> {
-        let loads = || self.plan.loads_into(&table.name);
-        loads().try_for_each(|load| self.admit(load))?;
+        self.plan.loads_into(&table.name).try_for_each(|load| self.admit(load))?;
         let requests = self.requests_of(table)?;
         if let Some(again) = requests.iter().find(|again| again.taken.definition != again.load.definition) {
             return Err(Error::failed(format!(
                 "`{}` has changed since request {}",
                 again.load.name, again.taken.request
             )));
-        }
-        for load in loads().filter(|load| load.follows_changes()) {
-            let clashes = |other: &&crate::check::LoadPlan| {
-                !other.follows_changes()
-                    && (other.is_self_load() || (!load.holder.aggregates && other.holder.shares_fields(&load.holder)))
-            };
-            if let Some(other) = loads().find(clashes) {
-                return Err(Error::failed(format!(
-                    "its rows depend on the turns that `{}` and `{}` have taken",
-                    load.name, other.name
-                )));
-            }
         }
         Ok(requests)
     }

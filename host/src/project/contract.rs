@@ -121,6 +121,8 @@ impl Cursor {
 #[derive(Debug, Clone)]
 pub struct Expect {
     pub every: Ordinal,
+    /// Less than `every` if that is in months.
+    pub least: Ordinal,
     pub as_written: String,
     /// Values that deliver no more.
     pub except: Vec<String>,
@@ -132,8 +134,13 @@ impl Expect {
         let every = section.require("every", "\"1 day\"");
         let except = section.get("except").iter().flat_map(Node::items).filter_map(|item| item.scalar()).collect();
         section.finish();
-        let (every, as_written) = every?.read(|text| Ok((duration(text)?, text.into())))?;
-        Some(Self { every, as_written, except })
+        let ((every, least), as_written) = every?.read(|text| {
+            let months = quantity(text, &[("month", 1), ("months", 1)])
+                .map(Ordinal::from)
+                .map(|months| (months * 31 * DAY, months * 28 * DAY));
+            Ok((months.map_or_else(|| duration(text).map(|every| (every, every)), Ok)?, text.into()))
+        })?;
+        Some(Self { every, least, as_written, except })
     }
 }
 

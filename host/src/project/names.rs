@@ -2,8 +2,8 @@
 
 use regex::Regex;
 
-use crate::formats::{Notation, parse_column};
-use crate::model::{Error, Field, Result, text};
+use crate::formats::{DateFormat, Notation, parse_column};
+use crate::model::{Error, Field, FieldType, Result, text};
 
 #[derive(Debug, Clone)]
 pub struct FileNames {
@@ -12,6 +12,8 @@ pub struct FileNames {
     /// Where a name can be cut into its values in several ways, these find the two outermost, and the one
     /// that the fields' lengths suggest.
     cuts: Vec<Regex>,
+    /// It is tried before the usual spellings.
+    pub date_format: Option<DateFormat>,
 }
 
 /// A value from a name, written as `sql` would show it.
@@ -50,7 +52,7 @@ impl FileNames {
             Regex::new(&format!("(?s)(?:^|/){}{parts}$", loose(literals[0]))).ok()
         };
         let cuts = repeats.into_iter().filter(|_| !fields.is_empty()).filter_map(cut).collect();
-        Ok(Self { glob, fields, cuts })
+        Ok(Self { glob, fields, cuts, date_format: None })
     }
 
     /// One value for each of the fields. They are as the name spells them if that is at fault.
@@ -77,7 +79,16 @@ impl FileNames {
 
     fn typed(&self, spelled: &[String]) -> Result<Values> {
         let value = |(field, spelled): (&Field, &String)| {
-            let column = parse_value(spelled, field).map_err(|error| error.within("in the name"))?;
+            let declared =
+                self.date_format.as_ref().filter(|_| field.kind.has_date()).and_then(|format| format.split(spelled));
+            let spelled = declared.map_or(spelled.clone(), |(date, rest)| format!("{date}{rest}"));
+            // A name cannot have colons, so its time of day is spelled in many ways.
+            let digits: String = spelled.matches(|character: char| character.is_ascii_digit()).collect();
+            let is_stamp =
+                field.kind == FieldType::Timestamp && [12, 14].contains(&digits.len()) && !spelled.contains('+');
+            let stamp = is_stamp.then(|| parse_value(&format!("{digits:0<14}"), field).ok()).flatten();
+            let column =
+                stamp.map_or_else(|| parse_value(&spelled, field), Ok).map_err(|error| error.within("in the name"))?;
             Ok(text::value(&column, 0))
         };
         let values: Values = self.fields.iter().zip(spelled).map(value).collect::<Result<_>>()?;

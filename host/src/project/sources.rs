@@ -62,7 +62,8 @@ impl Source {
         let fields: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
         let files = files.and_then(|node| node.read(|files| FileNames::new(files, &fields)));
         let cursor = cursor.and_then(|node| Cursor::read(&node, &fields));
-        let (files, delivers) = (files?, delivers?);
+        let (mut files, delivers) = (files?, delivers?);
+        files.date_format = dialect.date_format.clone();
         columns.iter_mut().for_each(|column| column.wanted.required = !files.fields.contains(&column.field));
         let source = Self {
             name: object.name.clone(),

@@ -150,6 +150,7 @@ pub(super) fn enter<T>(
         Ok(value) => return Ok((value, state.effects)),
         Err(cause) => cause,
     };
+    let has_panicked = state.panic.is_some();
     let row = state.panic.as_ref().and_then(|(_, row)| *row).map(|row| row as usize);
     let error = match (cause.downcast_ref::<Error>(), state.panic, cause.downcast_ref::<Trap>()) {
         (Some(error), ..) => error.clone(),
@@ -162,5 +163,9 @@ pub(super) fn enter<T>(
             Error::failed(format!("it broke the interface: {}", text::shortened(&format!("{cause:#}"), 400)))
         }
     };
-    Err(Failed { error, row })
+    let last_words = state.effects.messages.iter().rev().take(3).rev().filter(|_| has_panicked);
+    Err(Failed {
+        error: last_words.fold(error, |error, message| error.note(format!("before that it said: {}", message.text))),
+        row,
+    })
 }

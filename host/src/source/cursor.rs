@@ -9,7 +9,7 @@ use super::Delivered;
 use crate::model::fingerprint::{self, Key};
 use crate::model::ordinal::{Ordinal, ordinals};
 use crate::model::parallel::lock;
-use crate::model::{Fault, FieldType, Result};
+use crate::model::{Fault, Field, FieldType, Result};
 use crate::project::{Cursor, Source};
 use crate::warehouse::Pointer;
 
@@ -31,6 +31,7 @@ pub struct Selector<'a> {
 #[derive(Default)]
 struct Seen {
     highest: Option<Ordinal>,
+    reaches_overlap: bool,
     left_out: Option<Ordinal>,
     /// Fingerprint, line and value of the rows that were in the last overlap or may be in the next.
     rows: Vec<(Key, u64, Ordinal)>,
@@ -42,6 +43,11 @@ impl Cursor {
     /// The highest value that may be selected at a time.
     pub fn ceiling(&self, now: DateTime<Utc>) -> Option<Ordinal> {
         self.upper.map(|upper| self.local(now - TimeDelta::microseconds(upper as i64)))
+    }
+
+    /// Whether a value that has been left out lies in the past, and so will soon be selected.
+    pub fn has_passed(&self, value: Ordinal, now: DateTime<Utc>) -> bool {
+        value <= self.local(now)
     }
 
     fn local(&self, time: DateTime<Utc>) -> Ordinal {
@@ -68,7 +74,21 @@ impl Cursor {
 }
 
 impl<'a> Selector<'a> {
-    pub fn new(source: &'a Source, cursor: &'a Cursor, last: Pointer, now: DateTime<Utc>, marks_all: bool) -> Self {
+    /// Whether a pointer still tells what has been fetched. Images may come again, but differences must be known again.
+    pub fn can_use(source: &Source, pointer: &Pointer) -> bool {
+        let is_kept = |old: &Field| {
+            source.columns.iter().any(|new| new.field.is_named(&old.name) && new.field.kind.holds(old.kind))
+        };
+        source.cursor.as_ref().is_some_and(|cursor| cursor.field.is_named(&pointer.field))
+            && (!source.delivers.adds_up() || pointer.compared.iter().all(is_kept))
+    }
+
+    pub fn new(source: &'a Source, cursor: &'a Cursor, mut last: Pointer, now: DateTime<Utc>, marks_all: bool) -> Self {
+        if last.compared.is_empty() || !source.delivers.adds_up() {
+            // The same row comes again under the next name.
+            last.compared = source.fields();
+            last.compared.retain(|field| *field == cursor.field || !source.files.fields.contains(field));
+        }
         // Below the last overlap it is not known which rows have been fetched, and a difference must not come twice.
         let floor = last.value.map(|value| cursor.floor(value)).max(last.floor.filter(|_| source.delivers.adds_up()));
         let (bounds, now) = ((floor, cursor.ceiling(now)), cursor.field.kind.has_date().then(|| cursor.local(now)));
@@ -101,6 +121,7 @@ impl<'a> Selector<'a> {
                 selected.push(at as u32);
             }
         }
+        lock(&self.seen).reaches_overlap |= known().any(|value| Some(value) >= floor);
         self.note(highest, known().filter(|&value| !is_due(value)).min(), seen);
 
         let name = &self.cursor.field.name;
@@ -117,14 +138,13 @@ impl<'a> Selector<'a> {
         Ok((if selected.len() == values.len() { packet } else { packet.only(selected)? }, faults))
     }
 
-    /// What the file's name gives is left out, since the same row comes again under the next name.
     fn fingerprints(&self, packet: &crate::model::Packet) -> Vec<Key> {
         let columns = self
             .source
             .columns
             .iter()
             .zip(&packet.columns)
-            .filter(|(column, _)| !self.source.files.fields.contains(&column.field));
+            .filter(|(column, _)| self.last.compared.iter().any(|field| column.field.is_named(&field.name)));
         let keys =
             fingerprint::keys(columns.map(|(column, values)| (column.field.name.as_str(), values)), packet.rows.len());
         keys.into_iter().zip(&packet.rows).map(|(key, row)| key.wrapping_add(row.mode as Key)).collect()
@@ -166,6 +186,11 @@ impl<'a> Selector<'a> {
         is_needed
     }
 
+    /// After a pass: whether all rows lay below the overlap.
+    pub fn has_passed_all(&self) -> bool {
+        !lock(&self.seen).reaches_overlap
+    }
+
     /// Where the cursor stands once the file has been read.
     pub fn pointer(&self, path: &str) -> Pointer {
         let seen = std::mem::take(&mut *lock(&self.seen));
@@ -192,6 +217,7 @@ impl<'a> Selector<'a> {
         Pointer {
             lane: self.last.lane.clone(),
             field: self.cursor.field.name.clone(),
+            compared: self.last.compared.clone(),
             value: seen.highest,
             floor,
             left_out,

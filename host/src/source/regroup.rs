@@ -16,18 +16,17 @@ type Pick = (usize, usize);
 /// The rows that one task gets, at least.
 const PIECE_ROWS: usize = 1 << 15;
 
-/// Packets in which rows that are equal in the columns `group_by` are together: in the order of the columns
+/// Packets in which rows that are equal in the columns `group_by`, if there are any, are together: in the order of the columns
 /// `order_by`, and otherwise in their own. A packet grows past `size` to keep a group whole.
 pub fn by_group(packets: Vec<Packet>, [group_by, order_by]: [&[usize]; 2], size: usize) -> Result<Pieces<'static>> {
     let (withdrawn, added): (Vec<_>, Vec<_>) = packets.into_iter().partition(|packet| packet.withdrawn);
     let grouped = |packets: Vec<Packet>| -> Result<_> {
         let names: Vec<String> = group_by.iter().map(ToString::to_string).collect();
-        let (mut groups, mut picks) = (HashMap::new(), Vec::new());
+        let mut picks = Vec::new();
         for (number, packet) in packets.iter().enumerate() {
             let grouped = names.iter().zip(group_by).map(|(name, &at)| (name.as_str(), &packet.columns[at]));
             for (row, key) in fingerprint::keys(grouped, packet.rows.len()).into_iter().enumerate() {
-                let next = groups.len() as u64;
-                picks.push((*groups.entry(key).or_insert(next), (number, row)));
+                picks.push((key, (number, row)));
             }
         }
         if let (Some(first), [_, ..]) = (packets.first(), order_by) {
@@ -41,7 +40,9 @@ pub fn by_group(packets: Vec<Packet>, [group_by, order_by]: [&[usize]; 2], size:
                 .collect::<Result<Vec<_>, _>>()?;
             picks.sort_by_key(|&(_, (packet, row))| rows[packet].row(row));
         }
-        Ok(cut(packets, picks, size))
+        let mut ranks = HashMap::new();
+        let rank = |(at, (key, pick))| (if group_by.is_empty() { at } else { *ranks.entry(key).or_insert(at) }, pick);
+        Ok(cut(packets, (0..).zip(picks).map(rank).collect(), size))
     };
     Ok(Box::new(grouped(withdrawn)?.chain(grouped(added)?)))
 }
@@ -49,6 +50,9 @@ pub fn by_group(packets: Vec<Packet>, [group_by, order_by]: [&[usize]; 2], size:
 /// One packet with the rows of both, in the order in which they were delivered.
 pub fn merged(packets: [Packet; 2]) -> Result<Packet> {
     let mut ranked = origins(&packets);
+    if ranked.is_empty() {
+        return Ok(packets[0].clone());
+    }
     ranked.sort_by_key(|&(origin, _)| origin);
     assemble(&packets, packets[0].number, ranked.into_iter().map(|(_, pick)| pick).collect())
 }

@@ -30,6 +30,10 @@ impl Compiled {
         self.bisect(&columns, 0..rows, faults)
     }
 
+    pub fn is_constant(&self) -> bool {
+        self.fields.is_empty()
+    }
+
     /// Whether the formula is true for each row.
     pub fn test(&self, columns: &[ArrayRef], rows: usize, faults: &mut Vec<Fault>) -> Result<Vec<u32>> {
         let holds = cast(&self.evaluate(columns, rows, faults)?, &DataType::Boolean)?;
@@ -106,7 +110,7 @@ pub fn is_condition(formula: &Formula) -> Result<()> {
     }
 }
 
-fn type_name(kind: &DataType) -> &'static str {
+pub(super) fn type_name(kind: &DataType) -> &'static str {
     match kind {
         _ if kind.is_string() => "text",
         _ if kind.is_numeric() => "a number",

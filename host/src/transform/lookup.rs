@@ -118,7 +118,14 @@ impl<'a> Lookup<'a> {
     }
 
     fn values(&self, columns: &[ArrayRef], rows: usize, faults: &mut Vec<Fault>) -> Result<Vec<ArrayRef>> {
-        self.equal.iter().map(|value| value.evaluate(columns, rows, faults)).collect()
+        let value = |(value, field): (&Compiled, &Field)| {
+            let column = value.evaluate(columns, rows, faults)?;
+            // A constant is not written in the notation of the file.
+            let typed = (value.is_constant() && !field.kind.is_text())
+                .then(|| fit(&column, field.kind, Rounding::Refuse, &Notation::default()));
+            Ok(typed.transpose()?.filter(|typed| typed.faults().next().is_none()).map_or(column, |typed| typed.column))
+        };
+        self.equal.iter().zip(&self.index.compared).map(value).collect()
     }
 
     /// The one row of the table that each row matches.
@@ -182,7 +189,7 @@ impl<'a> Lookup<'a> {
                 take(column, &found, None)?
             };
             // The table's text is not written in the notation of the file that looks it up.
-            let typed = fit(&column, field.kind, Rounding::Refuse, &Notation::default())?;
+            let typed = fit(&column, field.kind, Rounding::Refuse, &Notation::undecided())?;
             rejects.extend(typed.faults().map(|fault| fault.in_field(&field.name)));
             columns.push(match self.step.on_miss {
                 OnMiss::Keep => zip(&is_found, &typed.column, &input.columns[self.row_fields.len() + at])?,

@@ -41,6 +41,8 @@ pub struct Step {
     pub writes: Vec<(usize, Option<usize>)>,
     pub action: Action,
     pub drops_rows: bool,
+    /// Its results move with the time or with control values.
+    pub is_moving: bool,
 }
 
 pub enum Action {
@@ -53,13 +55,6 @@ pub enum Action {
     Conversion(Converter),
     Lookup(LookupStep),
     Routine(BoundRoutine),
-}
-
-impl Action {
-    /// Computed numbers are rounded to their field; delivered ones must fit it.
-    pub(super) fn rounding(&self) -> Rounding {
-        if matches!(self, Self::Rule(_) | Self::Routine(_)) { Rounding::HalfAwayFromZero } else { Rounding::Refuse }
-    }
 }
 
 /// The steps that some slots are computed by.
@@ -91,6 +86,23 @@ impl Pipeline {
         let steps = chosen().map(|(step, chosen)| chosen || step.writes.iter().any(|(slot, _)| slots.contains(slot)));
         let inputs = (0..self.inputs.len()).filter(|&at| slots.contains(&self.inputs[at]));
         Subset { steps: steps.collect(), inputs: inputs.collect(), outputs }
+    }
+
+    /// The step that has made the values that a step writes: itself, unless it only passes them on. `None` if they are
+    /// the source's.
+    pub(super) fn maker<'a>(&'a self, step: &'a Step) -> Option<&'a Step> {
+        if !matches!(step.action, Action::Map | Action::Conversion(_)) {
+            return Some(step);
+        }
+        self.maker(self.steps.iter().find(|earlier| earlier.writes.iter().any(|(slot, _)| *slot == step.reads[0]))?)
+    }
+
+    /// Computed numbers are rounded to their field; delivered ones must fit it.
+    pub(super) fn rounding(&self, step: &Step) -> Rounding {
+        match self.maker(step).map(|maker| &maker.action) {
+            Some(Action::Rule(_) | Action::Routine(_)) => Rounding::HalfAwayFromZero,
+            _ => Rounding::Refuse,
+        }
     }
 
     pub fn steps_of<'a>(&'a self, subset: &'a Subset) -> impl Iterator<Item = &'a Step> {

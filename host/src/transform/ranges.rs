@@ -92,7 +92,16 @@ impl Tests {
         }
         let (low, high) = (|| bound(&range.low, field), || bound(&range.high, field));
         let one = |compare: Compare| Ok::<_, Error>(Test::Bounds(vec![(compare, Scalar::new(low()?))]));
+        // An empty value is the lowest of any type, as the initial one is in SAP.
+        let is_open = !field.kind.is_text() && !matches!(range.option, Pattern | NotPattern) && low()?.is_null(0);
         let test = match range.option {
+            AtLeast if is_open => Test::Bounds(Vec::new()),
+            Greater if is_open => one(cmp::distinct)?,
+            AtMost if is_open => one(cmp::not_distinct)?,
+            Between | NotBetween if is_open => {
+                self.others.push((Test::Bounds(vec![(cmp::gt, Scalar::new(high()?))]), range.option == Between));
+                return Ok(());
+            }
             Equal => {
                 self.equal.extend(fingerprint::keys([("", &low()?)], 1));
                 return Ok(());

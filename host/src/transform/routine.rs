@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex};
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::compute::take_arrays;
 
+use super::formula::type_name;
 use super::runner::describe;
 use super::table_index::TableIndex;
 use super::{Applied, Context, Input, Operation};
 use crate::formats::{Notation, Rounding, can_fit, fit};
 use crate::model::parallel::lock;
 use crate::model::range::Range;
-use crate::model::{Error, Failure, Field, Result, text};
+use crate::model::{Error, Failure, Field, Place, Result, text};
 use crate::sandbox::{self, Call, Declared, Effects, Failed, Grant, Reply, RequestInfo, Routine, Services};
 use crate::sql::{Function, Refusal};
 use crate::warehouse::{Level, Message, Version};
@@ -30,6 +31,7 @@ pub struct BoundRoutine {
     /// One value for each parameter that it declares.
     pub parameters: Vec<ArrayRef>,
     pub grants: Vec<Grant>,
+    pub place: Place,
     /// Says all that its results depend on, beside what it reads.
     pub definition: String,
 }
@@ -106,7 +108,7 @@ impl BoundRoutine {
     /// A field routine as a SQL function of its own name.
     pub fn function(&self, context: &Context, messages: &FieldMessages) -> Function {
         let (running, messages, signature) = (self.start(context), messages.clone(), self.routine.signature());
-        let returns = signature.writes[0].kind.widest();
+        let (returns, declared) = (signature.writes[0].kind.widest(), signature.reads.clone());
         Function::new(
             &signature.name.to_lowercase(),
             vec![None; signature.reads.len()],
@@ -116,7 +118,7 @@ impl BoundRoutine {
                 let fields: Vec<Field> =
                     routine.signature().reads.iter().map(|read| Field::new(&read.name, read.kind.widest())).collect();
                 let fitted = |column, field: &Field, rounding| -> Result<_, Box<dyn std::error::Error + Send + Sync>> {
-                    let typed = fit(column, field.kind, rounding, &Notation::default())?;
+                    let typed = fit(column, field.kind, rounding, &Notation::undecided())?;
                     let fault = typed.faults().next();
                     fault.map_or(Ok(typed.column), |fault| {
                         Err(Refusal(format!("`{}` of `{}` {}", field.name, routine.name(), fault.cause)).into())
@@ -124,14 +126,6 @@ impl BoundRoutine {
                 };
                 let mut arguments = Vec::new();
                 for (column, field) in columns.iter().zip(&fields) {
-                    if !can_fit(column.data_type(), field.kind) {
-                        return Err(Error::failed(format!(
-                            "`{}` of `{}` is given a value of another type",
-                            field.name,
-                            routine.name()
-                        ))
-                        .into());
-                    }
                     let is_as_declared = column.data_type().is_decimal() && field.kind.arrow().is_decimal();
                     arguments.push(if is_as_declared {
                         column.clone()
@@ -150,6 +144,11 @@ impl BoundRoutine {
                 }
             },
         )
+        .checking(move |at, given| {
+            let Declared { name, kind, .. } = &declared[at];
+            (!can_fit(given, kind.widest()))
+                .then(|| format!("its argument `{name}` is {kind}, and is given {}", type_name(given)))
+        })
     }
 }
 
@@ -191,7 +190,7 @@ impl Stores {
         wanted: &[Declared],
     ) -> Result<(Vec<u32>, Vec<ArrayRef>)> {
         let (compared, values): (Vec<Declared>, Vec<ArrayRef>) = keys.iter().cloned().unzip();
-        let matches = self.index(store, compared, wanted)?.find(&values, count, &Notation::default())?;
+        let matches = self.index(store, compared, wanted)?.find(&values, count, &Notation::undecided())?;
         let (origins, rows): (Vec<u32>, Vec<u32>) = matches.pairs().take(MAX_MATCHES + 1).unzip();
         let too_many = || {
             Error::failed(format!(

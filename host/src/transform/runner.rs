@@ -16,6 +16,7 @@ use super::tally::{Rejected, StepTally, Tally};
 use super::{Action, Applied, Context, Input, Operation, Pipeline, Step, Subset};
 use crate::formats::{Notation, fit};
 use crate::model::{Error, Fault, Field, Mode, Packet, RECORDMODE, Result, Row, text};
+use crate::project::Phase;
 use crate::sandbox::Failed;
 use crate::warehouse::{Level, Message};
 
@@ -155,6 +156,17 @@ impl<'a> Transformer<'a> {
         let is_excused = |row: usize| excuses && work.rows[row].mode == Mode::Delete;
         applied.rejects.retain(|fault| !is_excused(fault.row));
         applied.warnings.retain(|fault| !is_excused(fault.row));
+        if let Some(origins) = applied.origins.as_ref().filter(|_| !excuses && step.phase != Phase::Filter) {
+            let is_lost = |&row: &usize| {
+                work.rows[row].mode == Mode::Delete
+                    && origins.binary_search(&(row as u32)).is_err()
+                    && columns.iter().any(|column| column.is_null(row))
+                    && applied.rejects.iter().all(|fault| fault.row != row)
+            };
+            let lost: Vec<usize> = (0..work.rows.len()).filter(is_lost).collect();
+            let cause = "this deletion lacks values that its key in the target is computed from";
+            applied.rejects.extend(lost.into_iter().map(|row| Fault::new(row, cause)));
+        }
         let count = applied.warnings.len() as u64;
         let warning = |fault: Fault| {
             (Message::new(Level::Warning, ""), Some(Rejected { origin: work.rows[fault.row].origin, fault }))
@@ -189,9 +201,10 @@ impl<'a> Transformer<'a> {
     fn notation(&self, step: &Step) -> &Notation {
         static PLAIN: LazyLock<Notation> = LazyLock::new(Notation::default);
         static UNDECIDED: LazyLock<Notation> = LazyLock::new(Notation::undecided);
-        match step.action {
-            Action::Map => &self.context.notation,
-            _ if step.reads.iter().any(|&slot| self.pipeline.slots[slot].field.kind.is_text()) => &UNDECIDED,
+        let reads_text = |step: &Step| step.reads.iter().any(|&slot| self.pipeline.slots[slot].field.kind.is_text());
+        match self.pipeline.maker(step) {
+            None => &self.context.notation,
+            Some(maker) if reads_text(maker) || matches!(maker.action, Action::Lookup(_)) => &UNDECIDED,
             _ => &PLAIN,
         }
     }
@@ -203,7 +216,7 @@ impl<'a> Transformer<'a> {
             |fault: Fault| Fault { row: origins.map_or(fault.row, |origins| origins[fault.row] as usize), ..fault };
         for (column, &(slot, _)) in applied.columns.iter_mut().zip(&step.writes) {
             let field = &self.pipeline.slots[slot].field;
-            let typed = fit(column, field.kind, step.action.rounding(), self.notation(step))?;
+            let typed = fit(column, field.kind, self.pipeline.rounding(step), self.notation(step))?;
             applied.rejects.extend(typed.faults().map(|fault| at_origin(fault.in_field(&field.name))));
             *column = typed.column;
             if field.is_mode() {

@@ -16,8 +16,8 @@ use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
 use super::disk::{self, Pages};
-use super::index::{self, Index};
 use super::encoding::PAGE_ROWS;
+use super::index::{self, Index};
 use crate::model::{Error, Field, Result};
 
 pub const DATA: &str = "parquet";
@@ -134,7 +134,9 @@ impl Part {
     pub fn read_dictionary(&self, field: &Field) -> Result<Option<ArrayRef>> {
         let plain = self.file.metadata()?;
         let mut columns = plain.metadata().row_group(self.group).columns().iter();
-        if !columns.any(|column| field.is_named(column.column_descr().name()) && column.dictionary_page_offset().is_some()) {
+        if !columns
+            .any(|column| field.is_named(column.column_descr().name()) && column.dictionary_page_offset().is_some())
+        {
             return Ok(None);
         }
         let kind = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
@@ -143,13 +145,18 @@ impl Part {
             other => other,
         });
         let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Vec<_>>())));
-        let metadata = ArrowReaderMetadata::try_new(Arc::clone(plain.metadata()), options).map_err(|cause| self.file.damaged(cause))?;
+        let metadata = ArrowReaderMetadata::try_new(Arc::clone(plain.metadata()), options)
+            .map_err(|cause| self.file.damaged(cause))?;
         let batch = self.batches_as(&metadata, std::slice::from_ref(field), self.rows.len() as usize)?.next();
         Ok(batch.transpose()?.and_then(|mut columns| columns.pop()))
     }
 
     /// The rows in batches of `size`. A field that the file lacks is NULL.
-    pub fn batches(&self, fields: &[Field], size: usize) -> Result<impl Iterator<Item = Result<Vec<ArrayRef>>> + use<>> {
+    pub fn batches(
+        &self,
+        fields: &[Field],
+        size: usize,
+    ) -> Result<impl Iterator<Item = Result<Vec<ArrayRef>>> + use<>> {
         self.batches_as(self.file.metadata()?, fields, size)
     }
 
@@ -195,7 +202,9 @@ impl Part {
             let column = |(field, position): (&Field, &Option<usize>)| match position
                 .and_then(|at| read.binary_search(&at).ok())
             {
-                Some(at) if matches!(batch.column(at).data_type(), DataType::Dictionary(..)) => Ok(batch.column(at).clone()),
+                Some(at) if matches!(batch.column(at).data_type(), DataType::Dictionary(..)) => {
+                    Ok(batch.column(at).clone())
+                }
                 Some(at) => Ok(cast(batch.column(at), &field.kind.arrow())?),
                 None => Ok(new_null_array(&field.kind.arrow(), rows)),
             };

@@ -20,7 +20,11 @@ use crate::model::{Field, FieldType};
 pub const PAGE_ROWS: usize = 1024;
 
 /// `sample` has some rows of each field, or no columns at all.
-pub fn writer<W: Write + Send>(output: W, fields: &[Field], sample: &[ArrayRef]) -> Result<(SerializedFileWriter<W>, ArrowRowGroupWriterFactory)> {
+pub fn writer<W: Write + Send>(
+    output: W,
+    fields: &[Field],
+    sample: &[ArrayRef],
+) -> Result<(SerializedFileWriter<W>, ArrowRowGroupWriterFactory)> {
     let mut properties = WriterProperties::builder()
         .set_statistics_enabled(EnabledStatistics::None)
         .set_data_page_row_count_limit(PAGE_ROWS)
@@ -37,7 +41,10 @@ pub fn writer<W: Write + Send>(output: W, fields: &[Field], sample: &[ArrayRef])
         properties = properties
             .set_column_dictionary_enabled(column(), has_dictionary)
             .set_column_encoding(column(), encoding)
-            .set_column_compression(column(), if compresses { Compression::LZ4_RAW } else { Compression::UNCOMPRESSED });
+            .set_column_compression(
+                column(),
+                if compresses { Compression::LZ4_RAW } else { Compression::UNCOMPRESSED },
+            );
     }
     let schema = Arc::new(Schema::new(fields.iter().map(Field::arrow).collect::<Vec<_>>()));
     let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::catalog::{from_json, to_json};
 use super::{LoadId, Warehouse};
 use crate::model::ordinal::Ordinal;
-use crate::model::{FieldType, Result};
+use crate::model::{Field, FieldType, Result};
 
 /// A good request, with all that it takes to make it again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -27,6 +27,12 @@ pub struct Taken {
     pub receipt: Option<Receipt>,
 }
 
+impl Taken {
+    pub fn was_full(&self) -> bool {
+        self.definition.ends_with(" full")
+    }
+}
+
 /// A delivery as it was loaded.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Receipt {
@@ -35,6 +41,8 @@ pub struct Receipt {
     pub file: String,
     pub bytes: u64,
     pub hash: String,
+    /// For differences: the length and hash of the text, without its line ends.
+    pub text: Option<(u64, String)>,
     pub rows: u64,
     /// What the source said that its files are.
     pub delivers: String,
@@ -81,6 +89,8 @@ pub struct Newest {
 pub struct Pointer {
     pub lane: Vec<String>,
     pub field: String,
+    /// The fields that fingerprints are taken of.
+    pub compared: Vec<Field>,
     pub value: Option<Ordinal>,
     /// Where the overlap starts.
     pub floor: Option<Ordinal>,

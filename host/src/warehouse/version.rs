@@ -97,7 +97,10 @@ impl Selection {
 }
 
 /// Tests each value once. It may fail for one that no row has any more, so a failure only means `None`.
-fn by_dictionary(column: &Int32DictionaryArray, test: impl Fn(Vec<ArrayRef>, usize) -> Result<Vec<u32>>) -> Option<Vec<u32>> {
+fn by_dictionary(
+    column: &Int32DictionaryArray,
+    test: impl Fn(Vec<ArrayRef>, usize) -> Result<Vec<u32>>,
+) -> Option<Vec<u32>> {
     let mut passes = vec![false; column.values().len()];
     test(vec![column.values().clone()], passes.len()).ok()?.into_iter().for_each(|value| passes[value as usize] = true);
     let keys = column.keys().values();

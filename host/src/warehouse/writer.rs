@@ -149,8 +149,10 @@ impl FileWriter {
         let schema = Arc::new(Schema::new(fields.iter().map(Field::arrow).collect::<Vec<_>>()));
         let output = BufWriter::with_capacity(1 << 20, Output::create(&target.path(DATA), target.durable)?);
         let (data, _) = encoding::writer(output, fields, &[]).map_err(Error::bug)?;
-        let (index, encoder) =
-            (Output::create(&target.path(INDEX), target.durable)?, Arc::new(Encoder { fields: fields.to_vec(), schema, factory: OnceLock::new() }));
+        let (index, encoder) = (
+            Output::create(&target.path(INDEX), target.durable)?,
+            Arc::new(Encoder { fields: fields.to_vec(), schema, factory: OnceLock::new() }),
+        );
         Ok(Self { target, encoder, data, index, waiting: Chunk::default(), rows: 0, filled: vec![false; fields.len()] })
     }
 
