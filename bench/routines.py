@@ -24,7 +24,7 @@ def luhn(number: str) -> int:
     return -total % 10
 
 
-def first_load(tools: Tools, state: Path, routine: str | None) -> Measured:
+def first_load(tools: Tools, state: Path, routine: str | None, *options: str) -> Measured:
     """Loads the first day with one more start routine, whose plugin has been compiled before."""
     shutil.rmtree(state, ignore_errors=True)
     tools.start_project(state)
@@ -35,8 +35,8 @@ def first_load(tools: Tools, state: Path, routine: str | None) -> Measured:
         (state / "customizing/routines.csv").write_text(
             f"transformation,phase,routine,parameters\nitems_in,start,{routine}\n"
         )
-        subprocess.run([tools.binary, "-C", state, "check"], check=True, stdout=subprocess.DEVNULL)
-    return tools.run(AFTERIMAGE, state, "first", "day1.csv")
+        subprocess.run([tools.binary, "-C", state, "check"], check=True, capture_output=True)
+    return tools.run(AFTERIMAGE, state, "first", "day1.csv", *options)
 
 
 def step_nanoseconds(load: Measured) -> float:
@@ -69,7 +69,8 @@ def compare(tools: Tools, work: Path, repeats: int) -> None:
         "Polars": lambda: numbers["doc"].map_elements(luhn, return_dtype=pl.Int64).sum(),
     }
     routine = median(
-        step_nanoseconds(first_load(tools, state, "check_digits::add_luhn,number=doc")) for _ in range(repeats)
+        step_nanoseconds(first_load(tools, state, "check_digits::add_luhn,number=doc", "--threads=1"))
+        for _ in range(repeats)
     )
     print("| a check digit, row by row | ns a row | against the routine |\n| --- | --- | --- |")
     print(f"| routine | {routine:.1f} | |\n| native Rust | {native:.1f} | {routine / native:.1f} times as fast |")

@@ -35,14 +35,16 @@ def measure(*command: str | Path) -> Measured:
     os.sync()
     # A file that was written a moment ago would be hashed again by the next run.
     time.sleep(0.05)
-    ran = subprocess.run([sys.executable, "-c", launcher, *command], cwd=BENCH, check=True, stdout=subprocess.PIPE)
+    ran = subprocess.run([sys.executable, "-c", launcher, *command], cwd=BENCH, check=False, capture_output=True)
+    if ran.returncode:
+        raise SystemExit(ran.stderr.decode())
     output, _, figures = ran.stdout.decode().rstrip().rpartition("\n")
     seconds, peak = figures.split()
     return Measured(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024), output)
 
 
 def digest(db: duckdb.DuckDBPyConnection, rows: str) -> object:
-    return db.execute(f"SELECT count(*), sum(hash(row::TEXT)) FROM ({rows}) AS row").fetchall()
+    return db.execute(f"SELECT count(*), sum(hash(row::TEXT)) FROM ({rows}) AS row").fetchall()[0]
 
 
 def cube_digest(db: duckdb.DuckDBPyConnection, table: str, dimensions: str) -> object:
@@ -65,7 +67,7 @@ class Tools:
         (state / "inbox").mkdir()
         (state / "inbox/vendors.csv").symlink_to(self.files / "vendors.csv")
 
-    def run(self, tool: str, state: Path, job: str, file: str) -> Measured:
+    def run(self, tool: str, state: Path, job: str, file: str, *options: str) -> Measured:
         """Afterimage's time is that of its whole process; a peer's leaves out Python's start and imports."""
         if tool != AFTERIMAGE:
             ran = measure(sys.executable, "-m", PEERS.get(tool, tool), state, job, self.files / file)
@@ -73,7 +75,7 @@ class Tools:
         if not state.exists():
             self.start_project(state)
         (state / "inbox" / file).symlink_to(self.files / file)
-        return measure(self.binary, "-C", state, "--json", "run")
+        return measure(self.binary, "-C", state, "--json", "run", *options)
 
     def export(self, state: Path, table: str) -> str:
         """SQL that reads one of Afterimage's tables."""

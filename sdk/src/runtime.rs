@@ -74,6 +74,8 @@ impl ReadRow<'_> for () {
 /// The rows that a routine has made and rejected so far.
 pub struct Results {
     columns: Vec<Column>,
+    rows: usize,
+    /// Empty as long as each row stems from the input row of its own number.
     origins: Vec<u32>,
     rejects: Vec<Reject>,
 }
@@ -82,7 +84,15 @@ impl Results {
     #[inline]
     pub fn push(&mut self, origin: usize, row: &impl Row) {
         row.write(&mut self.columns);
-        self.origins.push(origin as u32);
+        if origin != self.rows || !self.origins.is_empty() {
+            self.list_origins();
+            self.origins.push(origin as u32);
+        }
+        self.rows += 1;
+    }
+
+    fn list_origins(&mut self) {
+        self.origins.extend(self.origins.len() as u32..self.rows as u32);
     }
 
     #[inline]
@@ -98,12 +108,16 @@ impl Results {
 
     fn new<R: Row>(input: &Table) -> Self {
         let rows = input.rows as usize;
-        Self { columns: row::empty_columns(&R::fields(), rows), origins: Vec::with_capacity(rows), rejects: Vec::new() }
+        Self { columns: row::empty_columns(&R::fields(), rows), rows: 0, origins: Vec::new(), rejects: Vec::new() }
     }
 
-    fn finish(self, input: &Table) -> Output {
-        let table = Table { rows: self.origins.len() as u32, columns: self.columns };
-        let origins = Some(self.origins).filter(|origins| !origins.iter().copied().eq(0..input.rows));
+    fn finish(mut self, input: &Table) -> Output {
+        let is_one_each = self.origins.is_empty() && self.rows == input.rows as usize;
+        if !is_one_each {
+            self.list_origins();
+        }
+        let table = Table { rows: self.rows as u32, columns: self.columns };
+        let origins = (!is_one_each).then_some(self.origins);
         Output { rows: Derived { origins, table }, rejects: self.rejects }
     }
 }

@@ -57,6 +57,9 @@ impl Slicing {
         }
         let Some((at, field)) = &self.window else { return Ok(faults) };
         let column = &packet.columns[*at];
+        if column.null_count() == 0 && !field.kind.is_text() && self.stated_window.is_none() {
+            return Ok(faults);
+        }
         for (row, period) in ordinals(column).into_iter().enumerate().filter(|(row, _)| !is_excused(column, *row)) {
             let cause = match (period, &self.stated_window) {
                 (None, _) if column.is_null(row) => "is empty, so the row is in no window".into(),
@@ -100,9 +103,9 @@ impl Slices {
         let per = || slicing.per.iter().map(|(at, _)| &packet.columns[*at]);
         let window = slicing.window.as_ref().map(|(at, _)| (&packet.columns[*at], ordinals(&packet.columns[*at])));
         let period = |row: usize| window.as_ref().and_then(|(_, periods)| periods[row]);
-        let (mut numbers, mut extremes) = (HashMap::new(), Vec::new());
+        let (mut numbers, mut extremes, mut last) = (HashMap::new(), Vec::new(), None);
         for (row, key) in slicing.keys(per(), packet.rows.len()).into_iter().enumerate() {
-            if packet.rows[row].mode != Mode::Delete {
+            if packet.rows[row].mode != Mode::Delete && last.replace((key, period(row))) != Some((key, period(row))) {
                 let number = *numbers.entry(key).or_insert_with(|| {
                     extremes.push((key, [row, row]));
                     extremes.len() - 1

@@ -3,6 +3,7 @@
 use arrow::array::{ArrayRef, BooleanArray, new_null_array};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::nullif;
+use roaring::RoaringBitmap;
 
 use super::groups::{Groups, Written, add};
 use super::guard::Fall;
@@ -281,8 +282,10 @@ impl Activation for Sum<'_> {
             for (holder, rows) in self.task.holders.iter().zip(worked.held) {
                 new_holds.entry(holder.load.clone()).or_default().extend(rows.into_iter().map(|row| first + row));
             }
-            for address in worked.ended {
-                holds[address.file as usize].values_mut().for_each(|rows| _ = rows.remove(address.row));
+            // A batch lies in one file.
+            let ended: RoaringBitmap = worked.ended.iter().map(|address| address.row).collect();
+            if let Some(address) = worked.ended.first() {
+                holds[address.file as usize].values_mut().for_each(|rows| *rows -= &ended);
             }
             for (slice, had, has) in worked.contributions {
                 let (before, after) = slice.map_or(&mut whole, |slice| &mut by_slice[slice as usize]);

@@ -125,6 +125,11 @@ impl Reader {
         };
         Ok(Self { layout: Arc::new(layout), digest, pieces, packet_size })
     }
+
+    /// Keeps all threads busy to the end of a file of so many bytes, where nothing else calls for large pieces.
+    pub fn divide_finely(&mut self, bytes: u64) {
+        self.pieces.size = (bytes as usize / 128).clamp(256 << 10, self.pieces.size);
+    }
 }
 
 impl Iterator for Reader {

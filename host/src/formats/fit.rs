@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, new_null_array};
 use arrow::compute::kernels::cmp;
 use arrow::compute::{cast, nullif};
-use arrow::datatypes::{DataType, Date32Type, Float64Type, Time64MicrosecondType, TimestampMicrosecondType};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Float64Type, Time64MicrosecondType, TimestampMicrosecondType,
+};
 use arrow::util::display::array_value_to_string;
 
 use super::notation::Notation;
@@ -47,6 +49,14 @@ pub fn fit(column: &ArrayRef, to: FieldType, rounding: Rounding, notation: &Nota
     if to.is_text() || from.is_string() {
         return fit_text(cast(column, &DataType::Utf8)?, to, notation);
     }
+    if let (&DataType::Decimal128(_, scale), FieldType::Decimal(to_precision, to_scale)) = (from, to)
+        && scale == to_scale.cast_signed()
+    {
+        let (decimals, limit) = (column.as_primitive::<Decimal128Type>(), 10_u128.pow(to_precision.into()));
+        if decimals.values().iter().fold(0, |all, units| all | units.unsigned_abs()) < limit {
+            return Ok(Typed::whole(Arc::new(decimals.clone().with_data_type(to.arrow()))));
+        }
+    }
     // A float's shortest digits are what the user sees, and 1.005 is below that as a binary number.
     let digits = || cast(column, &DataType::Utf8);
     let fitted = match (from, to) {
@@ -81,7 +91,11 @@ fn fit_text(column: ArrayRef, to: FieldType, notation: &Notation) -> Result<Type
     let text = column.as_string::<i32>();
     if let FieldType::Text(limit) = to {
         let lengths = 1..=limit.map_or(usize::MAX, |limit| limit as usize);
-        if text.offsets().lengths().enumerate().all(|(row, length)| lengths.contains(&length) || text.is_null(row)) {
+        // Without a branch for each row, this is vectorised.
+        let unfit = || text.offsets().lengths().filter(|length| !lengths.contains(length)).count();
+        if (text.null_count() == 0 && unfit() == 0)
+            || text.offsets().lengths().enumerate().all(|(row, length)| lengths.contains(&length) || text.is_null(row))
+        {
             return Ok(Typed::whole(column));
         }
         return parse_column(&text.iter().map(Option::unwrap_or_default).collect::<Vec<_>>(), to, notation);
@@ -97,7 +111,7 @@ fn or_else(first: &ArrayRef, second: &ArrayRef) -> Result<ArrayRef> {
 fn in_range(column: ArrayRef, kind: FieldType) -> Result<ArrayRef> {
     let outside = match kind {
         FieldType::Decimal(precision, _) => {
-            let decimals = column.as_primitive::<arrow::datatypes::Decimal128Type>();
+            let decimals = column.as_primitive::<Decimal128Type>();
             return Ok(Arc::new(decimals.null_if_overflow_precision(precision).with_data_type(kind.arrow())));
         }
         FieldType::Float => BooleanArray::from_unary(column.as_primitive::<Float64Type>(), |value| !value.is_finite()),

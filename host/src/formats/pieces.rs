@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::scan::{BadQuote, Sink, line_ends, scan};
 use crate::model::{Error, Place, Result};
 
-/// A piece ends with the first packet that takes it past this size.
+/// A piece ends with the first packet that takes it past this size, unless it is given a smaller one.
 const PIECE_BYTES: usize = 4 << 20;
 /// Small enough to be hashed and scanned while it is still in the processor's cache.
 const READ_BYTES: usize = 256 << 10;
@@ -35,12 +35,13 @@ pub struct Pieces {
     pub text: Vec<u8>,
     pub line: u64,
     pub is_end: bool,
+    pub size: usize,
     packets: u64,
 }
 
 impl Pieces {
     pub fn new(file: &str, input: Box<dyn Read + Send>) -> Self {
-        Self { file: file.into(), input, text: Vec::new(), line: 1, is_end: false, packets: 0 }
+        Self { file: file.into(), input, text: Vec::new(), line: 1, is_end: false, size: PIECE_BYTES, packets: 0 }
     }
 
     pub fn read_more(&mut self) -> Result<()> {
@@ -62,9 +63,9 @@ impl Pieces {
     pub fn next(&mut self, delimiter: u8, packet_size: usize) -> Result<Option<Piece>> {
         let (mut cuts, mut end) = (Vec::new(), 0);
         if !self.is_end {
-            self.text.reserve(2 * PIECE_BYTES);
+            self.text.reserve(PIECE_BYTES.min(self.size * 4) * 2);
         }
-        while end < PIECE_BYTES && !(self.is_end && end == self.text.len()) {
+        while end < self.size && !(self.is_end && end == self.text.len()) {
             let (start, first_line) = (end, self.line);
             end = self.packet_end(start, delimiter, packet_size)?;
             cuts.push(Cut { number: self.packets, first_line, bytes: start..end });

@@ -29,13 +29,17 @@ pub enum BadQuote {
 
 /// Scans `text` from the start of a record. Unless `is_end`, a last record that may go on is left out.
 pub fn scan<S: Sink>(text: &[u8], delimiter: u8, is_end: bool, sink: &mut S) -> Result<(), BadQuote> {
-    let mut marks = Marks::new(text, if S::WANTS_CELLS { delimiter } else { b'"' });
+    let mut marks = Marks::new(text, S::WANTS_CELLS.then_some(delimiter));
     let is_blank = |byte: u8| byte == b' ' || (byte == b'\t' && delimiter != b'\t');
     let is_edge = |byte: &u8| *byte == delimiter || matches!(byte, b'\n' | b'\r');
     let (mut record_start, mut cell_start, mut lines) = (0, 0, 1);
     let mut quoted: Option<(Range<usize>, bool)> = None;
 
-    while let Some(at) = marks.next() {
+    loop {
+        if S::WANTS_CELLS && quoted.is_none() {
+            marks.each_delimiter(|at| sink.cell(std::mem::replace(&mut cell_start, at + 1)..at, false));
+        }
+        let Some(at) = marks.next() else { break };
         let mark = text[at];
         if mark == b'"' {
             // In the middle of a cell, as in `24" pipe`, a quote is just a character.
@@ -95,31 +99,57 @@ pub fn line_ends(text: &[u8]) -> u64 {
     memchr::memchr2_iter(b'\n', b'\r', text).filter(|&at| !text[at..].starts_with(b"\r\n")).count() as u64
 }
 
-/// The positions of quotes, line ends and one more byte, found 64 bytes at a time.
+/// The positions of quotes, line ends and, if it is given, the delimiter, found 64 bytes at a time.
 struct Marks<'a> {
     text: &'a [u8],
-    other: u8,
+    delimiter: Option<u8>,
     next_block: usize,
     bits: u64,
+    /// Those of `bits` that are not delimiters.
+    stops: u64,
 }
 
 impl<'a> Marks<'a> {
-    fn new(text: &'a [u8], other: u8) -> Self {
-        Self { text, other, next_block: 0, bits: 0 }
+    fn new(text: &'a [u8], delimiter: Option<u8>) -> Self {
+        Self { text, delimiter, next_block: 0, bits: 0, stops: 0 }
     }
 
     #[inline(always)]
     fn next(&mut self) -> Option<usize> {
         while self.bits == 0 {
-            let rest = self.text.get(self.next_block..)?;
-            let block = u8x64::from_array(rest.first_chunk().copied().unwrap_or_else(|| padded(rest)));
-            let is = |byte| block.simd_eq(u8x64::splat(byte));
-            self.bits = (is(b'"') | is(b'\n') | is(b'\r') | is(self.other)).to_bitmask();
-            self.next_block += 64;
+            self.read_block()?;
         }
         let at = self.next_block - 64 + self.bits.trailing_zeros() as usize;
         self.bits &= self.bits - 1;
         Some(at)
+    }
+
+    /// Takes all marks before the next quote or line end.
+    #[inline(always)]
+    fn each_delimiter(&mut self, mut take: impl FnMut(usize)) {
+        loop {
+            let stops = self.stops & self.bits;
+            let mut before = self.bits & !stops & stops.wrapping_sub(1);
+            self.bits ^= before;
+            while before != 0 {
+                take(self.next_block - 64 + before.trailing_zeros() as usize);
+                before &= before - 1;
+            }
+            if stops != 0 || self.read_block().is_none() {
+                return;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn read_block(&mut self) -> Option<()> {
+        let rest = self.text.get(self.next_block..)?;
+        let block = u8x64::from_array(rest.first_chunk().copied().unwrap_or_else(|| padded(rest)));
+        let is = |byte| block.simd_eq(u8x64::splat(byte));
+        self.stops = (is(b'"') | is(b'\n') | is(b'\r')).to_bitmask();
+        self.bits = self.stops | self.delimiter.map_or(0, |delimiter| is(delimiter).to_bitmask());
+        self.next_block += 64;
+        Some(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Turns texts into a typed column.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray, StringArray};
@@ -66,7 +67,17 @@ pub fn parse_column(texts: &[&str], kind: FieldType, notation: &Notation) -> Res
         }
         FieldType::Date => {
             let read = |text: &str| temporal::date(text, notation);
-            found.values::<Date32Type>(kind, |text| temporal::usual_date(text.as_bytes(), notation), read)
+            // Dates mostly come in runs.
+            let last = Cell::new(([0; 10], None));
+            let quick = |text: &str| match (<[u8; 10]>::try_from(text.as_bytes()), last.get()) {
+                (Ok(bytes), (known, day)) if bytes == known => day,
+                (bytes, _) => {
+                    let day = temporal::usual_date(text.as_bytes(), notation);
+                    bytes.into_iter().for_each(|bytes: [u8; 10]| last.set((bytes, day)));
+                    day
+                }
+            };
+            found.values::<Date32Type>(kind, quick, read)
         }
         FieldType::Time => {
             let read = |text: &str| temporal::time(text).map(Some);

@@ -99,6 +99,9 @@ impl<'l> Attempt<'_, 'l> {
         let pipeline = &self.load.pipeline;
         let feeds_key = pipeline.inputs.iter().map(|&slot| pipeline.slots[slot].feeds_key).collect();
         let input = FileInput::open(&self.runner.plan.root, delivery, source, self.load.packet_size, feeds_key)?;
+        if self.load.holder.aggregates {
+            input.divide_finely();
+        }
         if let ignored @ [_, ..] = input.ignored().as_slice() {
             let (path, name, ignored) = (&delivery.path, &source.name, text::listed(ignored));
             let text = format!("{path} has columns that `{name}` does not declare, and that are ignored: {ignored}");

@@ -37,6 +37,7 @@ impl<'l> Attempt<'_, 'l> {
             .transpose()?;
 
         let mut rows = old.as_ref().map_or_else(|| Ok(source.rows().into()), |old| self.difference(old, &source))?;
+        tracing::debug!(removed = rows.removed.len(), added = rows.added.len(), "compared");
         let unchanged = || source.rows().without(&rows.added);
         let threads = self.runner.options.threads;
         rows.redone = match &former {
@@ -44,6 +45,7 @@ impl<'l> Attempt<'_, 'l> {
             None if since.is_some() && !load.group_by.is_empty() => redo::groups(load, unchanged(), &rows, threads)?,
             None => Default::default(),
         };
+        tracing::debug!(redone = rows.redone.len(), "chosen");
         if rows.redone.len() > 0 {
             let why = if former.is_some() { "what they look up has changed" } else { "their groups have changed" };
             let redone = format!(

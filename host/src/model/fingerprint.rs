@@ -27,20 +27,36 @@ pub fn contents<'a>(columns: impl IntoIterator<Item = (&'a str, &'a ArrayRef)>, 
 }
 
 trait Sum: Copy + Default {
-    fn add(&mut self, value: &[u8], seed: u64);
+    fn hash(value: &[u8], seed: u64) -> Self;
+    fn plus(self, hash: Self) -> Self;
+
+    #[inline(always)]
+    fn add(&mut self, value: &[u8], seed: u64) {
+        *self = self.plus(Self::hash(value, seed));
+    }
 }
 
 impl Sum for Key {
     #[inline(always)]
-    fn add(&mut self, value: &[u8], seed: u64) {
-        *self = self.wrapping_add(xxh3_128_with_seed(value, seed));
+    fn hash(value: &[u8], seed: u64) -> Self {
+        xxh3_128_with_seed(value, seed)
+    }
+
+    #[inline(always)]
+    fn plus(self, hash: Self) -> Self {
+        self.wrapping_add(hash)
     }
 }
 
 impl Sum for Content {
     #[inline(always)]
-    fn add(&mut self, value: &[u8], seed: u64) {
-        *self = self.wrapping_add(xxh3_64_with_seed(value, seed));
+    fn hash(value: &[u8], seed: u64) -> Self {
+        xxh3_64_with_seed(value, seed)
+    }
+
+    #[inline(always)]
+    fn plus(self, hash: Self) -> Self {
+        self.wrapping_add(hash)
     }
 }
 
@@ -102,7 +118,13 @@ fn fixed<T: ArrowPrimitiveType, S: Sum, const N: usize>(
     seed: u64,
     bytes: impl Fn(T::Native) -> [u8; N],
 ) {
-    each(sums, column, column.as_primitive::<T>().values().iter(), |sum, &value| sum.add(&bytes(value), seed));
+    let values = column.as_primitive::<T>().values();
+    // A period or date is often the same throughout a packet.
+    if let Some(&first) = values.first().filter(|&first| values.iter().all(|value| value == first)) {
+        let hash = S::hash(&bytes(first), seed);
+        return each(sums, column, values.iter(), |sum, _| *sum = sum.plus(hash));
+    }
+    each(sums, column, values.iter(), |sum, &value| sum.add(&bytes(value), seed));
 }
 
 #[inline(always)]

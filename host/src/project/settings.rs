@@ -70,8 +70,8 @@ fn milliseconds(text: &str) -> Result<u64> {
 
 fn bytes(text: &str) -> Result<u64> {
     let units = [("mb", 1 << 20), ("mib", 1 << 20), ("gb", 1 << 30), ("gib", 1 << 30)];
-    quantity(text, &units).filter(|size| (2 << 20..=4 << 30).contains(size)).ok_or_else(|| {
-        Error::invalid(format!("`{text}` is not a size from 2 MB to 4 GB")).help("write it as in \"512 MB\"")
+    quantity(text, &units).filter(|size| (8 << 20..=4 << 30).contains(size)).ok_or_else(|| {
+        Error::invalid(format!("`{text}` is not a size from 8 MB to 4 GB")).help("write it as in \"512 MB\"")
     })
 }
 

@@ -12,6 +12,10 @@ const TARGET: &str = "wasm32-unknown-unknown";
 const PROFILE: [&str; 6] =
     ["inherits=\"release\"", "overflow-checks=true", "panic=\"abort\"", "lto=true", "codegen-units=1", "strip=true"];
 
+/// A call costs more in WebAssembly than natively, and growing the memory for each packet costs a system call.
+const CODEGEN: [&str; 3] =
+    ["-Ctarget-feature=+simd128", "-Cllvm-args=-inline-threshold=1000", "-Clink-arg=--initial-heap=3145728"];
+
 /// The names of a project's plugins that have a crate.
 pub fn crates(root: &Path) -> Vec<String> {
     let folders = root.join(FOLDER).read_dir().into_iter().flatten().flatten();
@@ -31,7 +35,7 @@ pub fn build(root: &Path, name: &str) -> Result<()> {
     add_target(&folder)?;
     let mut cargo = Command::new("cargo");
     cargo.args([
-        "build",
+        "rustc",
         "--lib",
         "--target",
         TARGET,
@@ -41,6 +45,7 @@ pub fn build(root: &Path, name: &str) -> Result<()> {
         "json-render-diagnostics",
     ]);
     PROFILE.iter().for_each(|setting| _ = cargo.arg("--config").arg(format!("profile.plugin.{setting}")));
+    cargo.arg("--").args(CODEGEN);
     let built = cargo.current_dir(&folder).stdin(Stdio::null()).stderr(Stdio::inherit()).output().map_err(no_rust)?;
     if !built.status.success() {
         return Err(

@@ -85,7 +85,9 @@ impl Routine {
             .map(|reject| Fault::new(reject.row as usize, text::shortened(&reject.message, 1000)))
             .collect();
         let made = rows.table.rows as usize;
-        let columns = wire::lift(rows.table, &signature.writes);
+        let given = lowered.input.columns.iter().zip(&signature.reads).zip(call.columns);
+        let given: Vec<_> = given.map(|((lowered, declared), column)| (lowered, declared.kind, column)).collect();
+        let columns = wire::lift(rows.table, &signature.writes, &given);
         let columns = columns.and_then(|columns| {
             check_rows(rows.origins.as_deref(), made, &rejects, call.rows, signature.yields).map(|()| columns)
         });

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmtime::{Cache, CacheConfig, Config, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
+use wasmtime::{Cache, CacheConfig, Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
 
 pub use build::{build, crates};
 pub use call::{Call, Failed, Reply, RequestInfo};
@@ -33,7 +33,7 @@ const GUEST_STACK_BYTES: usize = 1 << 20;
 const TICK: Duration = Duration::from_millis(10);
 
 mod bindings {
-    wasmtime::component::bindgen!({ path: "../sdk/wit", imports: { default: trappable } });
+    wasmtime::component::bindgen!({ additional_derives: [PartialEq], path: "../sdk/wit", imports: { default: trappable } });
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -95,6 +95,8 @@ impl Sandbox {
         pool.total_memories(instances).max_memories_per_component(1).max_memory_size(self.limits.memory);
         pool.total_tables(instances * 4).max_tables_per_component(4).table_elements(100_000);
         pool.linear_memory_keep_resident(32 << 20).table_keep_resident(1 << 20);
+        // Where the kernel can tell which pages a call has touched, only those are cleared after it.
+        pool.pagemap_scan(Enabled::Auto);
 
         let mut config = Config::new();
         config.epoch_interruption(true).max_wasm_stack(GUEST_STACK_BYTES).wasm_backtrace_max_frames(None);

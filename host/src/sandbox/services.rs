@@ -181,7 +181,7 @@ impl host::Host for State {
     fn delete(&mut self, ranges: types::Table) -> wasmtime::Result<()> {
         self.require(&Grant::Delete)?;
         let rows = ranges.rows as usize;
-        let columns = wire::lift(ranges, &wire::range_fields()).map_err(broken)?;
+        let columns = wire::lift(ranges, &wire::range_fields(), &[]).map_err(broken)?;
         self.spend(rows.max(1), columns.iter().map(|column| column.get_buffer_memory_size()).sum())?;
         self.effects.deletions.push(wire::ranges(&columns)?);
         Ok(())

@@ -63,6 +63,14 @@ fn lower_values(kind: Kind, column: &ArrayRef) -> Result<Values> {
 
 /// Columns with their names, which may be any. The error says what is broken about them.
 pub fn lift_named(table: Table) -> Result<Vec<(Declared, ArrayRef)>, String> {
+    lift_unless_given(table, &[])
+}
+
+/// A column as a routine was given it, with its kind and with what it was made from.
+pub type Given<'a> = (&'a Column, Kind, &'a ArrayRef);
+
+/// A column that comes back as it was given need not be checked again.
+fn lift_unless_given(table: Table, given: &[Given<'_>]) -> Result<Vec<(Declared, ArrayRef)>, String> {
     let rows = table.rows as usize;
     if rows > MAX_ROWS {
         return Err(format!(
@@ -71,7 +79,11 @@ pub fn lift_named(table: Table) -> Result<Vec<(Declared, ArrayRef)>, String> {
             text::grouped(MAX_ROWS as u64)
         ));
     }
-    let lift = |Column { name, nulls, values }| {
+    let lift = |column: Column| {
+        if let Some(&(_, kind, same)) = given.iter().find(|(given, _, same)| same.len() == rows && **given == column) {
+            return Ok((Declared { name: column.name, kind, optional: true }, Arc::clone(same)));
+        }
+        let Column { name, nulls, values } = column;
         let name = text::shortened(&name, 200);
         let (kind, column) = lift_values(values, nulls, rows).map_err(|what| format!("{what} in `{name}`"))?;
         Ok((Declared { name, kind, optional: true }, column))
@@ -80,11 +92,11 @@ pub fn lift_named(table: Table) -> Result<Vec<(Declared, ArrayRef)>, String> {
 }
 
 /// Columns that must be exactly the `declared` ones.
-pub fn lift(table: Table, declared: &[Declared]) -> Result<Vec<ArrayRef>, String> {
+pub fn lift(table: Table, declared: &[Declared], given: &[Given<'_>]) -> Result<Vec<ArrayRef>, String> {
     if table.rows == 0 && table.columns.is_empty() {
         return Ok(declared.iter().map(|field| arrow::array::new_empty_array(&field.kind.widest().arrow())).collect());
     }
-    let (fields, columns): (Vec<Declared>, Vec<ArrayRef>) = lift_named(table)?.into_iter().unzip();
+    let (fields, columns): (Vec<Declared>, Vec<ArrayRef>) = lift_unless_given(table, given)?.into_iter().unzip();
     let is_among = |field: &Declared, others: &[Declared]| others.iter().any(|other| other.name == field.name);
     if let Some(extra) = fields.iter().find(|field| !is_among(field, declared)) {
         return Err(format!("the field `{}`, which it does not declare", extra.name));
@@ -122,9 +134,15 @@ fn lift_values(values: Values, mut nulls: Vec<u8>, rows: usize) -> Result<(Kind,
             (Kind::Text, Arc::new(column.flatten().ok_or("text with bad offsets")?))
         }
         Values::Decimal(Decimals { scale, words }) => {
-            let column = Decimal128Array::new(bytemuck::pod_collect_to_vec(&words).into(), nulls);
+            let column = Decimal128Array::new(
+                words.as_chunks().0.iter().map(|&[low, high]| i128::from(high) << 64 | i128::from(low)).collect(),
+                nulls,
+            );
             let column = column.with_precision_and_scale(38, scale.min(39).cast_signed()).ok();
-            let column = column.filter(|column| column.validate_decimal_precision(38).is_ok());
+            let is_small = |column: &Decimal128Array| {
+                column.values().iter().fold(0, |all, units| all | units.unsigned_abs()) >> 126 == 0
+            };
+            let column = column.filter(|column| is_small(column) || column.validate_decimal_precision(38).is_ok());
             (Kind::Decimal, Arc::new(column.ok_or("a decimal of more than 38 digits")?))
         }
         Values::Boolean(values) => {

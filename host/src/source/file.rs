@@ -63,6 +63,11 @@ impl<'a> FileInput<'a> {
         Ok(Self { root, path, source, packet_size, feeds_key, named, stamp, digest, layout, notation, reader })
     }
 
+    /// For a load that writes no row group of each piece.
+    pub fn divide_finely(&self) {
+        lock(&self.reader).iter_mut().for_each(|reader| reader.divide_finely(self.stamp.bytes));
+    }
+
     /// The headings of the columns that are not read.
     pub fn ignored(&self) -> Vec<&str> {
         self.layout.ignored()

@@ -150,7 +150,7 @@ impl<'a> Transformer<'a> {
                 return Ok(());
             }
         };
-        let modes = self.fit(step, &mut applied)?;
+        let modes = self.fit(step, work, &mut applied)?;
 
         let excuses = self.pipeline.excuses_deletions(step);
         let is_excused = |row: usize| excuses && work.rows[row].mode == Mode::Delete;
@@ -210,11 +210,16 @@ impl<'a> Transformer<'a> {
     }
 
     /// Fits what a step has written to its fields. Returns the record modes, if it sets them.
-    fn fit(&self, step: &Step, applied: &mut Applied) -> Result<Option<Vec<Mode>>> {
+    fn fit(&self, step: &Step, work: &Work, applied: &mut Applied) -> Result<Option<Vec<Mode>>> {
         let (origins, mut modes) = (applied.origins.as_deref(), None);
         let at_origin =
             |fault: Fault| Fault { row: origins.map_or(fault.row, |origins| origins[fault.row] as usize), ..fault };
-        for (column, &(slot, _)) in applied.columns.iter_mut().zip(&step.writes) {
+        for (column, &(slot, before)) in applied.columns.iter_mut().zip(&step.writes) {
+            if before.and_then(|before| work.slots[before].as_ref()).is_some_and(|before| Arc::ptr_eq(before, column))
+                && !self.pipeline.slots[slot].field.is_mode()
+            {
+                continue;
+            }
             let field = &self.pipeline.slots[slot].field;
             let typed = fit(column, field.kind, self.pipeline.rounding(step), self.notation(step))?;
             applied.rejects.extend(typed.faults().map(|fault| at_origin(fault.in_field(&field.name))));

@@ -130,8 +130,8 @@ impl Part {
         batch.unwrap_or_else(|| Err(self.file.damaged("rows are missing")))
     }
 
-    /// All rows of a text field as a dictionary array, if that is how they are stored.
-    pub fn read_dictionary(&self, field: &Field) -> Result<Option<ArrayRef>> {
+    /// All rows of a text field as dictionary arrays, if that is how they are stored.
+    pub fn read_dictionary(&self, field: &Field) -> Result<Option<Vec<ArrayRef>>> {
         let plain = self.file.metadata()?;
         let mut columns = plain.metadata().row_group(self.group).columns().iter();
         if !columns
@@ -147,8 +147,9 @@ impl Part {
         let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Vec<_>>())));
         let metadata = ArrowReaderMetadata::try_new(Arc::clone(plain.metadata()), options)
             .map_err(|cause| self.file.damaged(cause))?;
-        let batch = self.batches_as(&metadata, std::slice::from_ref(field), self.rows.len() as usize)?.next();
-        Ok(batch.transpose()?.and_then(|mut columns| columns.pop()))
+        // The reader grows its buffer page by page, which small batches spare it.
+        let batches = self.batches_as(&metadata, std::slice::from_ref(field), 2 * PAGE_ROWS)?;
+        Ok(Some(batches.collect::<Result<Vec<_>>>()?.concat()))
     }
 
     /// The rows in batches of `size`. A field that the file lacks is NULL.

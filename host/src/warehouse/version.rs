@@ -1,16 +1,17 @@
 //! A table as of one request: its files, and who holds which of their rows.
 
+use std::cell::LazyCell;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, Int32DictionaryArray, new_null_array};
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
+use arrow::datatypes::{DataType, Int32Type};
 use fixedbitset::FixedBitSet;
 use roaring::RoaringBitmap;
 
 use super::index::BATCH;
 use super::{DataFile, Holds, Part};
 use crate::model::fingerprint::{Content, Key};
-use crate::model::{Field, Result, Table, parallel};
+use crate::model::{Error, Field, Result, Table, parallel};
 
 pub struct Version {
     pub table: Table,
@@ -79,13 +80,13 @@ impl Selection {
         let passing = |(file, part): (u32, Part)| {
             let test = |columns, rows| test(part.file.request(), columns, rows);
             let dictionary = if let [field] = fields { part.read_dictionary(field)? } else { None };
-            let numbers = match dictionary.and_then(|column| by_dictionary(column.as_dictionary(), test)) {
+            let numbers = match dictionary.and_then(|batches| by_dictionary(&batches, test)) {
                 Some(numbers) => numbers,
                 None => test(part.read(fields)?, part.rows.len() as usize)?,
             };
             let (mut positions, mut next) = (part.rows.iter(), 0);
             let position = |number: u32| positions.nth((number - std::mem::replace(&mut next, number + 1)) as usize);
-            Ok((file, numbers.into_iter().filter_map(position).collect::<RoaringBitmap>()))
+            Ok((file, RoaringBitmap::from_sorted_iter(numbers.into_iter().filter_map(position)).map_err(Error::bug)?))
         };
         let mut passed = Self(self.0.iter().map(|(file, _)| (Arc::clone(file), RoaringBitmap::new())).collect());
         parallel::in_order(threads, self.numbered_parts()?.into_iter().map(Ok), passing, |(file, rows)| {
@@ -97,19 +98,27 @@ impl Selection {
 }
 
 /// Tests each value once. It may fail for one that no row has any more, so a failure only means `None`.
-fn by_dictionary(
-    column: &Int32DictionaryArray,
-    test: impl Fn(Vec<ArrayRef>, usize) -> Result<Vec<u32>>,
-) -> Option<Vec<u32>> {
-    let mut passes = vec![false; column.values().len()];
-    test(vec![column.values().clone()], passes.len()).ok()?.into_iter().for_each(|value| passes[value as usize] = true);
-    let keys = column.keys().values();
-    let mut passed = BooleanBuffer::collect_bool(keys.len(), |row| passes.get(keys[row] as usize) == Some(&true));
-    if let Some(nulls) = column.nulls().filter(|nulls| nulls.null_count() > 0) {
-        let null_passes = !test(vec![new_null_array(column.values().data_type(), 1)], 1).ok()?.is_empty();
-        passed = if null_passes { &passed | &!nulls.inner() } else { &passed & nulls.inner() };
+fn by_dictionary(batches: &[ArrayRef], test: impl Fn(Vec<ArrayRef>, usize) -> Result<Vec<u32>>) -> Option<Vec<u32>> {
+    let null_passes =
+        LazyCell::new(|| test(vec![new_null_array(&DataType::Utf8, 1)], 1).map(|passed| !passed.is_empty()));
+    let (mut passed, mut start, mut known, mut passes) = (Vec::new(), 0, None, Vec::new());
+    for batch in batches.iter().map(|batch| batch.as_dictionary::<Int32Type>()) {
+        let (values, keys) = (batch.values(), batch.keys());
+        if !known.replace(values).is_some_and(|known| Arc::ptr_eq(known, values)) {
+            passes = vec![false; values.len()];
+            test(vec![values.clone()], values.len()).ok()?.into_iter().for_each(|value| passes[value as usize] = true);
+        }
+        let has_passed = |key: i32| passes.get(key as usize) == Some(&true);
+        if keys.null_count() == 0 {
+            passed.extend((start..).zip(keys.values()).filter(|(_, key)| has_passed(**key)).map(|(row, _)| row));
+        } else {
+            let null_passes = *null_passes.as_ref().ok()?;
+            passed
+                .extend((start..).zip(keys).filter(|(_, key)| key.map_or(null_passes, has_passed)).map(|(row, _)| row));
+        }
+        start += keys.len() as u32;
     }
-    Some(passed.set_indices_u32().collect())
+    Some(passed)
 }
 
 impl StoredFile {
