@@ -80,11 +80,6 @@ fn what_is_not_built_is_refused_by_name() {
         ("key = [\"id\"]", "key = [\"id\"]\nactivation = \"manual\"", "`activation = \"manual\"`"),
         ("key = [\"id\"]", "key = [\"id\"]\npartitioning = \"years\"", "`partitioning`"),
         ("to = \"things\"", "to = \"things\"\n[chain.nightly]", "`chain`"),
-        (
-            "to = \"things\"",
-            "to = \"things\"\n[load.l]\ntransformation = \"things_in\"\non_error = \"stack\"",
-            "`on_error = \"stack\"`",
-        ),
     ] {
         things("id = \"integer\"", "")
             .edit("afterimage.toml", from, to)

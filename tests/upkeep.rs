@@ -58,3 +58,29 @@ fn a_snapshot_needs_only_its_last_file_and_keeps_its_stamps() {
     project.deliver("1.csv", "id,stamp\n1,\n2,\n").exits(0);
     assert_eq!(project.call("--json rebuild things").exits(0).requests(), ["rebuild ok +0 ~0 -0 =2"]);
 }
+
+#[test]
+fn many_small_requests_are_merged_without_a_trace() {
+    let project = things("id = \"integer\", n = \"integer\"", "");
+    project.edit("afterimage.toml", "\"snapshot\"", "\"additive\"").edit(
+        "afterimage.toml",
+        "to = \"things\"",
+        "to = \"memory\"",
+    );
+    project.append(
+        "[journal.memory]\nlike = \"file\"\n[transformation.add]\nfrom = \"memory\"\nto = \"things\"\nsum = [\"n\"]",
+    );
+    (1..=40).for_each(|day| _ = project.write(&format!("inbox/{day}.csv"), format!("id,n\n0,1\n{day},{day}\n")));
+    project.run().exits(0);
+    assert!(project.path("warehouse/tables/things/00000052m.parquet").exists());
+    assert_eq!(project.sql("select count(*), sum(n), max(n) from things"), ["41|860|40"]);
+    assert_eq!(
+        project.sql("select n from memory where id > 0"),
+        (1..=40).map(|day| day.to_string()).collect::<Vec<_>>()
+    );
+    assert_eq!(
+        project.sql("select recordmode, id, n from changes.things where request = 52"),
+        ["X|0|-11", "|0|12", "N|12|12"]
+    );
+    assert_eq!(project.verify(), ["things equal", "memory sound"]);
+}

@@ -5,6 +5,7 @@ mod activate;
 mod check;
 pub mod cli;
 mod formats;
+mod infer;
 mod load;
 mod model;
 mod project;

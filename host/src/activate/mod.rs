@@ -115,6 +115,8 @@ pub struct Closing {
     pub scope: Option<Scope>,
     /// Every before image has come with an after image, so one that is its key's last row has moved to another.
     pub is_paired: bool,
+    /// The keys of rows that have been delivered, but rejected. They have not left.
+    pub kept: Vec<Key>,
 }
 
 impl Closing {

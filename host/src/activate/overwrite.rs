@@ -16,7 +16,7 @@ use super::shares::Shares;
 use super::{Activation, Closing, Feed, Holder, Input, Outcome, Task, Withdrawal};
 use crate::model::fingerprint::Key;
 use crate::model::{Counts, Mode, Packet, Result};
-use crate::warehouse::{Address, Chunk, Encoder, FileWriter, Holds, Rows, StoredFile, TableChange, Target};
+use crate::warehouse::{Address, Chunk, Encoder, FileWriter, Found, Holds, Rows, StoredFile, TableChange, Target};
 
 pub struct Overwrite<'a> {
     task: Task<'a>,
@@ -301,6 +301,15 @@ impl Activation for Overwrite<'_> {
                 Ok(effects) => effects,
                 Err(address) => return Ok(Outcome::Repeated(version.file(address).data.entry(address.row)?.0)),
             };
+
+        for Found { address, .. } in
+            version.probe(&closing.kept)?.into_iter().flatten().filter(|_| self.task.input == Input::Everything)
+        {
+            let effect = &mut effects[address.file as usize];
+            if effect.left.remove(address.row) {
+                effect.guarded.remove(address.row);
+            }
+        }
 
         let (mut counts, mut withdrawal, mut holds) = (Counts::default(), Withdrawal::default(), Vec::new());
         withdrawal.slices.resize(closing.scope.as_ref().map_or(0, |scope| scope.slices.len()), Fall::default());

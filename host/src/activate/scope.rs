@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef};
 use hashbrown::HashMap;
 
 use crate::model::fingerprint::{self, Key};
-use crate::model::ordinal::ordinals;
+use crate::model::ordinal::{Ordinal, ordinals};
 use crate::model::{Fault, Field, Mode, Packet, Result, Table, parallel, text};
 use crate::warehouse::{Address, Part, Period, Version};
 
@@ -149,6 +149,15 @@ impl Slices {
             (first.ordinal..=last.ordinal).contains(&periods[row]?).then_some(number)
         };
         keys.iter().enumerate().map(slice).collect()
+    }
+
+    /// Whether a row with these `per` values and this period lies in one of the slices.
+    pub fn has(&self, values: &[String], period: Option<Ordinal>) -> bool {
+        let spans = |[first, last]: &[Period; 2]| (Some(first.ordinal)..=Some(last.ordinal)).contains(&period);
+        let slices = self.list.iter().map(|(_, slice)| slice);
+        slices
+            .filter(|slice| slice.values == values)
+            .any(|slice| slice.periods.as_ref().map_or(self.slicing.window.is_none(), spans))
     }
 
     /// `plant = "P1", week from 12 to 21`.

@@ -138,6 +138,7 @@ impl<'a, 'l> Builder<'a, 'l> {
         self.add_field_routines();
         let group_by: Vec<usize> =
             self.load.group_by.iter().filter_map(|name| self.find_or_report(name, &name.place)).collect();
+        self.add_customizing(Phase::Check);
         self.add_filter();
         self.add_customizing(Phase::Start);
         self.add_rules();
@@ -171,12 +172,13 @@ impl<'a, 'l> Builder<'a, 'l> {
         let packets = self
             .has_packet_routine
             .then(|| (self.load.packet_size, self.load.group_by.iter().map(|name| &name.value).collect::<Vec<_>>()));
+        let stacks = self.retracts() && self.load.max_errors.is_some();
         let slices = (extent.per(), extent.window.as_deref());
         // A wider type in a table changes what rules make of rows that have not changed.
         let inputs = self.pipeline.fields(self.pipeline.inputs.iter().copied().filter(|_| self.retracts()));
         let inputs: BTreeMap<_, _> = inputs.iter().map(|field| (field.name.to_lowercase(), size(field.kind))).collect();
         let written: Vec<_> = outputs.iter().filter(|(_, hash)| hash.is_some()).collect();
-        let definition = digest(&(self.from.name(), &self.step_hashes, written, packets, slices, inputs));
+        let definition = digest(&(self.from.name(), &self.step_hashes, written, packets, slices, inputs, stacks));
         let definition = format!("{definition:032x}");
         let fields = 0..self.target.fields.len();
         let writes: Vec<bool> =
@@ -200,6 +202,8 @@ impl<'a, 'l> Builder<'a, 'l> {
             is_full: self.load.is_full,
             dropped_key: None,
             dropped_slice: None,
+            max_errors: self.load.max_errors,
+            stacked_key: None,
             holder,
             packet_size: self.load.packet_size,
             group_by,
@@ -243,8 +247,9 @@ impl<'a, 'l> Builder<'a, 'l> {
 
     /// The active rows of a phase that concern this load.
     pub fn rows(&self, phase: Phase) -> Vec<&'a StepRow> {
-        let concerns = |row: &&StepRow| {
-            row.concerns(&self.transformation.name) || (phase == Phase::Filter && row.concerns(&self.load.name))
+        let concerns = |row: &&StepRow| match phase {
+            Phase::Check => matches!(&self.from, From::Source(source) if row.concerns(&source.name)),
+            _ => row.concerns(&self.transformation.name) || (phase == Phase::Filter && row.concerns(&self.load.name)),
         };
         self.checker.project.steps.iter().filter(|row| row.phase == phase).filter(concerns).collect()
     }

@@ -38,6 +38,12 @@ pub fn slice(load: &LoadPlan) -> Option<Projection> {
     projection(load, fields, selects).filter(|_| load.delivers.is_some() && !load.slicing.is_whole())
 }
 
+pub fn stacked_key(load: &LoadPlan) -> Option<Projection> {
+    let slice = load.slicing.per.iter().chain(&load.slicing.window).map(|(at, _)| *at);
+    let fields = load.target.key.iter().copied().chain(slice).filter(|&at| load.pipeline.outputs[at].is_some());
+    projection(load, fields.collect(), |_| false).filter(|_| load.delivers.is_some())
+}
+
 fn projection(load: &LoadPlan, fields: Vec<usize>, selects: impl Fn(&Step) -> bool) -> Option<Projection> {
     let slots = fields.iter().map(|&at| load.pipeline.outputs[at]).collect::<Option<_>>()?;
     let subset = load.pipeline.subset(slots, |_, step| step.drops_rows && selects(step));

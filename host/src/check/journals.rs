@@ -61,6 +61,13 @@ pub fn check(loads: &[LoadPlan], problems: &Problems) {
                 format!("the journal `{name}` cannot follow the changes of `{}`", load.from.name()),
                 format!("query `changes.{}`, or keep snapshots of it with a full load", load.from.name()),
             )
+        } else if load.max_errors.is_some() {
+            (
+                format!(
+                    "the journal `{name}` keeps deliveries whole, so none of their rows can wait in the error stack"
+                ),
+                "declare doubtful fields as text here, and stack in the load from the journal".into(),
+            )
         } else if load.is_full && delivers(load).adds_up() {
             (format!("each full load would add the same differences to `{name}` again"), "make it a delta load".into())
         } else if is_read && terms(first) != terms(load) {

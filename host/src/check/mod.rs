@@ -70,6 +70,7 @@ pub fn check(project: &Project, sandbox: &Sandbox, problems: &Problems) -> Plan 
         let load = &mut planned[at];
         slices::resolve(load, &declared.extent, problems);
         (load.dropped_key, load.dropped_slice) = (dropped::key(load), dropped::slice(load));
+        load.stacked_key = dropped::stacked_key(load);
         load.negated = sums::negated(load, &measures);
         sums::check(&checker, load, (declared, transformation), &measures, &mut pinned);
     }
@@ -87,6 +88,7 @@ pub fn check(project: &Project, sandbox: &Sandbox, problems: &Problems) -> Plan 
             .iter()
             .map(|object| At { value: object.table.clone(), place: object.place.clone() })
             .collect(),
+        sources: checker.sources.values().cloned().collect(),
         loads: planned,
         fiscal_years: project.settings.fiscal_years.clone(),
     }
@@ -183,15 +185,21 @@ impl<'a> Checker<'a> {
 
     /// Checks what a row of customizing says whichever transformation it is for.
     fn check_row(&self, row: &'a StepRow, loads: &[(Load, &Transformation)]) {
-        let transformations = self.project.transformations.iter().map(|transformation| &transformation.name);
+        let (what, all) = (
+            if row.phase == Phase::Check { "loaded source" } else { "transformation" },
+            self.project.transformations.iter(),
+        );
+        let transformations = all.filter_map(|transformation| match row.phase {
+            Phase::Check => Some(&transformation.from.value).filter(|from| self.sources.contains_key(from.as_str())),
+            _ => Some(&transformation.name),
+        });
         let loads = loads.iter().map(|(load, _)| &load.name).filter(|_| row.phase == Phase::Filter);
         let names = transformations.chain(loads);
         if !names.clone().chain(&self.project.broken).any(|name| row.concerns(name)) {
             if row.object.contains('*') {
-                self.problems
-                    .warning(Error::invalid(format!("`{}` matches no transformation", row.object)), &row.place);
+                self.problems.warning(Error::invalid(format!("`{}` matches no {what}", row.object)), &row.place);
             } else {
-                self.problems.error(Error::unknown("transformation", &row.object, names), &row.place);
+                self.problems.error(Error::unknown(what, &row.object, names), &row.place);
             }
             self.used.borrow_mut().insert(&row.place);
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Projection;
 use crate::activate::{Holder, Slicing};
 use crate::model::calendar::FiscalYear;
-use crate::model::{Error, Place, Result, Table, text};
+use crate::model::{Error, Limit, Place, Result, Table, text};
 use crate::project::{At, Delivers, Extent, Source};
 use crate::source::Naming;
 use crate::transform::{Action, LookupStep, Pipeline};
@@ -16,6 +16,7 @@ use crate::warehouse::{LoadId, Warehouse};
 pub struct Plan {
     pub root: PathBuf,
     pub tables: Vec<At<Table>>,
+    pub sources: Vec<Arc<Source>>,
     pub loads: Vec<LoadPlan>,
     pub fiscal_years: BTreeMap<String, FiscalYear>,
 }
@@ -57,6 +58,10 @@ pub struct LoadPlan {
     /// What computes the key, and the slice, of a delivered row that the steps do not let through.
     pub dropped_key: Option<Projection>,
     pub dropped_slice: Option<Projection>,
+    /// There is one if bad rows go to the error stack.
+    pub max_errors: Option<Limit>,
+    /// What computes the key and the slice of a delivered row that goes there.
+    pub stacked_key: Option<Projection>,
     /// The tables that its lookups and routines read, by name.
     pub reads_tables: BTreeMap<String, Table>,
     /// Those of them that routines read.
@@ -105,6 +110,11 @@ impl LoadPlan {
 
     pub fn follows_changes(&self) -> bool {
         !self.is_full && matches!(self.from, From::Table(_))
+    }
+
+    /// For each of the source's fields, whether the target's key is computed from it.
+    pub fn feeds_key(&self) -> Vec<bool> {
+        self.pipeline.inputs.iter().map(|&slot| self.pipeline.slots[slot].feeds_key).collect()
     }
 
     pub fn is_self_load(&self) -> bool {

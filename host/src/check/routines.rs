@@ -159,9 +159,9 @@ impl Builder<'_, '_> {
                 self.granted_tables.extend(table.map(|table| table.name.clone()));
             }
             Grant::Control(name) => _ = self.reads_control.insert(name.clone()),
-            Grant::Set(_) | Grant::Delete if row.phase == Phase::Rule => {
+            Grant::Set(_) | Grant::Delete if matches!(row.phase, Phase::Rule | Phase::Check) => {
                 self.error(
-                    Error::invalid(format!("a field routine only gives a value, so it cannot have `{grant}`")),
+                    Error::invalid(format!("a check or field routine changes nothing, so it cannot have `{grant}`")),
                     &row.place,
                 );
             }
@@ -190,10 +190,13 @@ fn is_parameter(signature: &Signature, name: &str) -> bool {
 
 fn fits_phase(name: &str, signature: &Signature, phase: Phase) -> Result<()> {
     let phases = match (signature.role, phase) {
-        (Role::Rows, Phase::Start | Phase::Expert | Phase::End)
+        (Role::Rows, Phase::Check) if !signature.writes.is_empty() || signature.yields != Yields::One => {
+            "a check writes no field and skips no row: it returns `Result<()>`, and rejects what is wrong"
+        }
+        (Role::Rows, Phase::Check | Phase::Start | Phase::Expert | Phase::End)
         | (Role::Field, Phase::Rule)
         | (Role::Filter, Phase::Filter) => return Ok(()),
-        (Role::Rows, _) => "it works on rows, in the phases `start`, `end` and `expert`",
+        (Role::Rows, _) => "it works on rows, in the phases `check`, `start`, `end` and `expert`",
         (Role::Field, _) => "it is a field routine: list it in the phase `rule`, and call it in a rule",
         (Role::Filter, _) => "it is a filter routine, for the phase `filter`",
         (Role::Program | Role::Convention, _) => "it is not a routine for loads",

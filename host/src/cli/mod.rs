@@ -1,8 +1,12 @@
 //! The command line. All printing happens in this module.
 
 mod check;
+mod check_file;
 mod control;
+mod corrections;
 mod deliveries;
+mod errors;
+mod init;
 mod monitor;
 mod output;
 mod plugin;
@@ -20,7 +24,7 @@ use clap::{ArgAction, Parser, Subcommand};
 
 use self::output::Output;
 use self::workspace::Workspace;
-use crate::model::{Error, Failure, Result};
+use crate::model::{Error, Failure, IoContext, Result};
 
 /// Works out what really changed between extracts, and carries just that through stores to cubes.
 #[derive(Parser)]
@@ -47,8 +51,12 @@ const EXIT_CODES: &str = "Exit codes: 0 done, or nothing to do; 1 data or a rout
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start a project, if you like from a sample file
+    Init(init::Arguments),
     /// Check the project, its customizing and its plugins
     Check,
+    /// Check a file as a load of its source would, and report every kind of fault
+    CheckFile(check_file::Arguments),
     /// Show what `run` would do, with real counts, and change nothing
     Plan(run::Arguments),
     /// Run loads; by default every delta load
@@ -64,6 +72,9 @@ enum Command {
     /// List the sources' files, or decide about one that is held back
     #[command(subcommand)]
     Deliveries(deliveries::Command),
+    /// List, correct and replay the bad rows that wait in the error stack
+    #[command(subcommand)]
+    Errors(errors::Command),
     /// Check the stored files, and compare each table with what computing it afresh gives
     Verify(upkeep::Verify),
     /// Load a table afresh from its journal, files or source tables, under today's rules
@@ -93,8 +104,14 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(arguments: Arguments, output: &Output) -> Result<()> {
+    if matches!(arguments.command, Command::Init(_)) {
+        std::fs::create_dir_all(&arguments.project).doing("create", &arguments.project)?;
+    }
     let workspace = &Workspace::new(arguments.project, arguments.warehouse, output)?;
     match arguments.command {
+        Command::Init(arguments) => init::init(workspace, &arguments),
+        Command::CheckFile(arguments) => check_file::check_file(workspace, &arguments),
+        Command::Errors(command) => errors::errors(workspace, &command),
         Command::Check => check::check(workspace),
         Command::Plan(arguments) => run::run(workspace, &arguments, run::Effect::Planned),
         Command::Run(arguments) => run::run(workspace, &arguments, run::Effect::Committed),

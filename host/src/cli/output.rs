@@ -80,7 +80,7 @@ impl Output {
     }
 
     /// Where outcomes are mixed, the lowest exit code stands.
-    fn fail(&self, failure: Failure) {
+    pub fn fail(&self, failure: Failure) {
         let worst = &mut lock(&self.state).failure;
         *worst = Some(worst.map_or(failure, |worst| worst.min(failure)));
     }

@@ -32,6 +32,8 @@ struct LoadStatus<'a> {
     last_started: Option<String>,
     /// What it would take up if it ran now.
     pending: Option<String>,
+    /// The rows in its error stack.
+    errors: u64,
 }
 
 pub fn status(workspace: &Workspace<'_>) -> Result<()> {
@@ -50,7 +52,12 @@ pub fn status(workspace: &Workspace<'_>) -> Result<()> {
                 number(load.last_request),
                 status,
                 load.last_started.clone().unwrap_or_default(),
-                load.pending.clone().unwrap_or_default(),
+                load.pending
+                    .iter()
+                    .cloned()
+                    .chain((load.errors > 0).then(|| counted(load.errors, "row") + " in the error stack"))
+                    .collect::<Vec<_>>()
+                    .join("; "),
             ])
         });
         let load_headings = ["load", "mode", "from", "to", ">last request", "status", "started", "pending"];
@@ -95,5 +102,6 @@ fn load_status<'a>(plan: &Plan, load: &'a LoadPlan, warehouse: &Warehouse) -> Re
         last_status: last.as_ref().map(|request| request.status),
         last_started: last.map(|request| request.started),
         pending,
+        errors: warehouse.stack_size(load.id())?,
     })
 }

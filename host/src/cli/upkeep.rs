@@ -87,7 +87,7 @@ fn find<'a>(plan: &'a Plan, name: &str) -> Result<&'a Table> {
     found.ok_or_else(|| Error::unknown("table", name, plan.tables.iter().map(|table| &table.name)))
 }
 
-fn with_runner<T>(
+pub fn with_runner<T>(
     plan: &Plan,
     warehouse: &Warehouse,
     threads: &Threads,

@@ -1,6 +1,6 @@
 //! Opens the project and the warehouse for a command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, Utc};
 
@@ -59,6 +59,17 @@ impl<'a> Workspace<'a> {
         } else {
             Err(Error::invalid(format!("the project has {}", text::counted(errors.len() as u64, "error"))))
         }
+    }
+
+    /// A file that the user has named, as the project would name it.
+    pub fn name_of(&self, file: &Path) -> Result<String> {
+        let path = if file.exists() { file.into() } else { self.root.join(file) };
+        let (folder, name) =
+            (path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new(".")), path.file_name());
+        let path =
+            folder.canonicalize().ok().zip(name).map(|(folder, name)| folder.join(name)).filter(|path| path.is_file());
+        let path = path.ok_or_else(|| Error::invalid(format!("there is no file {}", file.display())))?;
+        Ok(path.strip_prefix(&self.root).unwrap_or(&path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"))
     }
 
     pub fn read(&self) -> Result<Warehouse> {

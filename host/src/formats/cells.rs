@@ -27,10 +27,14 @@ impl Record {
 
 impl<'a> Cells<'a> {
     /// Splits whole records of valid UTF-8, and undoubles the quotes in `text` in place.
-    pub fn split(text: &'a mut [u8], delimiter: u8, first_line: u64) -> Result<Self> {
+    pub fn split(text: &'a mut [u8], delimiter: u8, first_line: u64, counts_records: bool) -> Result<Self> {
         let spans = Vec::with_capacity(text.len() / 4);
         let mut found = Found { spans, records: Vec::new(), escaped: Vec::new(), first: 0, line: first_line };
         scan(text, delimiter, true, &mut found).map_err(|bad| Error::bug(format!("{bad:?} in a scanned packet")))?;
+        (first_line..)
+            .zip(&mut found.records)
+            .take_while(|_| counts_records)
+            .for_each(|(line, record)| record.line = line);
         for &cell in &found.escaped {
             let (start, end) = &mut found.spans[cell];
             *end = *start + undouble(&mut text[*start as usize..*end as usize]) as u32;

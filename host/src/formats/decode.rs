@@ -108,7 +108,8 @@ pub fn hash_beginnings(
     declared: Encoding,
     lengths: impl Iterator<Item = u64>,
 ) -> io::Result<Vec<(u64, String)>> {
-    let mut text = BufReader::with_capacity(1 << 18, open(path, declared, Digest::default())?.0);
+    let limit = super::pieces::most_text(path.metadata()?.len());
+    let mut text = BufReader::with_capacity(1 << 18, open(path, declared, Digest::default())?.0.take(limit));
     let (mut lengths, mut hasher, mut hashed, mut found) = (lengths.peekable(), Xxh3Default::new(), 0, Vec::new());
     while let block @ [_, ..] = text.fill_buf()? {
         let mut start = 0;
@@ -126,6 +127,15 @@ pub fn hash_beginnings(
     }
     found.push((hashed, format!("{:032x}", hasher.digest128())));
     Ok(found)
+}
+
+/// The whole lines among the first MiB of a file's text.
+pub fn read_start(path: &Path, declared: Encoding) -> io::Result<String> {
+    let mut start = Vec::new();
+    if open(path, declared, Digest::default())?.0.take(1 << 20).read_to_end(&mut start)? == 1 << 20 {
+        start.truncate(memchr::memrchr(b'\n', &start).unwrap_or(0));
+    }
+    Ok(String::from_utf8_lossy(&start).into())
 }
 
 /// The whole of a small text file.

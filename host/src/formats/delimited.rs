@@ -1,22 +1,24 @@
-//! Reads delimited files: deliveries and customizing tables alike.
+//! Reads the rows of deliveries and customizing tables. Every form of file comes here as delimited text.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
 
 use super::cells::{Cells, Record, trim};
-use super::decode::{self, Digest, Encoding};
+use super::decode::{Digest, Encoding};
+use super::form::{self, Form, Opened};
 use super::header::Header;
+use super::lines::UNCUT;
+use super::list::is_total;
 use super::notation::{Mark, Notation, Sample, Topic};
 use super::pieces::{Cut, Piece, Pieces};
 use super::scan::line_ends;
 use super::temporal::DateFormat;
+use super::trailer::Trailer;
 use super::typed::parse_column;
-use crate::model::{Error, Fault, Field, IoContext, Place, Result, text};
-
-/// The header must end within this many bytes.
-const HEAD_BYTES: usize = 1 << 20;
+use crate::model::{Error, Fault, Field, Place, Result, text};
 
 /// How a source's files are written.
 #[derive(Debug, Clone)]
@@ -27,6 +29,9 @@ pub struct Dialect {
     pub date_format: Option<DateFormat>,
     pub trim: bool,
     pub header: bool,
+    pub quotes: bool,
+    pub sheet: Option<String>,
+    pub trailer: Option<Trailer>,
 }
 
 impl Default for Dialect {
@@ -38,6 +43,9 @@ impl Default for Dialect {
             date_format: None,
             trim: true,
             header: true,
+            quotes: true,
+            sheet: None,
+            trailer: None,
         }
     }
 }
@@ -48,6 +56,8 @@ pub struct Wanted {
     /// Its spellings; there is at least one.
     pub headings: Vec<String>,
     pub required: bool,
+    /// Its characters in a fixed-width file, from 0.
+    pub at: Option<Range<usize>>,
 }
 
 /// A column and how to read it.
@@ -64,7 +74,7 @@ pub struct Column {
 
 impl Column {
     pub fn new(field: Field) -> Self {
-        let wanted = Wanted { headings: vec![field.name.clone()], required: true };
+        let wanted = Wanted { headings: vec![field.name.clone()], required: true, at: None };
         Self { field, wanted, null: Vec::new(), invalid_is_null: false, read_later_as: None }
     }
 }
@@ -76,6 +86,8 @@ pub struct Decoded {
     pub columns: Vec<ArrayRef>,
     /// A bad cell is NULL in its column, and a row of the wrong width is NULL in all.
     pub faults: Vec<Fault>,
+    /// Each line that is a trailer, with its values.
+    pub trailers: Vec<(u64, Vec<String>)>,
 }
 
 /// Hands out a file's pieces in order. Its [`Layout`] decodes them, on any thread.
@@ -94,7 +106,9 @@ pub struct Layout {
     columns: Vec<Column>,
     encoding: Encoding,
     delimiter: u8,
-    headings: Vec<String>,
+    counts_records: bool,
+    pub form: Form,
+    pub headings: Vec<String>,
     pub header_line: u64,
     /// The position of each column in the file, if it is there.
     pub positions: Vec<Option<usize>>,
@@ -103,15 +117,8 @@ pub struct Layout {
 impl Reader {
     /// `file` is what messages call the file.
     pub fn open(path: &Path, file: &str, dialect: &Dialect, columns: &[Column], packet_size: usize) -> Result<Self> {
-        let digest = Digest::default();
-        let (input, encoding) = decode::open(path, dialect.encoding, digest.clone()).doing("read", Path::new(file))?;
-        let mut pieces = Pieces::new(file, input);
-        while !pieces.is_end && pieces.text.len() < HEAD_BYTES {
-            pieces.read_more()?;
-        }
         let wanted: Vec<Wanted> = columns.iter().map(|column| column.wanted.clone()).collect();
-        let header = Header::find(&pieces.text, pieces.is_end, file, dialect, &wanted)?;
-        pieces.skip(header.as_ref().map_or(pieces.text.len(), |header| header.end));
+        let Opened { form, pieces, header, encoding, digest } = form::open(path, file, dialect, &wanted)?;
         let layout = Layout {
             path: path.into(),
             file: file.into(),
@@ -121,6 +128,8 @@ impl Reader {
             delimiter: header.as_ref().map_or(b',', |header| header.delimiter),
             header_line: header.as_ref().map_or(1, |header| header.line),
             positions: header.as_ref().map_or_else(|| vec![None; columns.len()], Header::positions),
+            counts_records: pieces.counts_records,
+            form,
             headings: header.map(|header| header.headings).unwrap_or_default(),
         };
         Ok(Self { layout: Arc::new(layout), digest, pieces, packet_size })
@@ -151,10 +160,25 @@ impl Layout {
     /// How this file writes numbers and dates. What is not declared is settled when it is first needed.
     pub fn notation(self: &Arc<Self>) -> Notation {
         let layout = Arc::clone(self);
-        let (dialect, comma_separated) = (&self.dialect, self.delimiter == b',');
-        Notation::of_file(dialect.decimal, dialect.date_format.clone(), comma_separated, move |topic, decides| {
-            layout.first_value(topic, decides)
-        })
+        let (dialect, is_typed) = (&self.dialect, self.is_typed());
+        // A number that such a file holds as one has a point, and no cell of text can say otherwise.
+        let search = move |topic, decides: &dyn Fn(&str) -> bool| match topic {
+            Topic::Numbers if is_typed => None,
+            _ => layout.first_value(topic, decides),
+        };
+        let mut notation =
+            Notation::of_file(dialect.decimal, dialect.date_format.clone(), self.leans_to_point(), search);
+        notation.has_usual_dates = is_typed;
+        notation
+    }
+
+    /// Whether the file has numbers and dates that are not text.
+    pub fn is_typed(&self) -> bool {
+        matches!(self.form, Form::Sheet(_) | Form::Parquet)
+    }
+
+    pub fn leans_to_point(&self) -> bool {
+        self.is_typed() || self.form == Form::Delimited(b',')
     }
 
     /// Decodes a piece's packets one by one, so that each is worked on while it is in the cache.
@@ -164,7 +188,8 @@ impl Layout {
         notation: &'a Notation,
     ) -> impl Iterator<Item = Result<Decoded>> + 'a {
         std::mem::take(&mut piece.cuts).into_iter().map(move |cut| {
-            let cells = self.cells(&mut piece.text, &cut)?;
+            let mut cells = self.cells(&mut piece.text, &cut)?;
+            let trailers = self.take_trailers(&mut cells);
             let (mut faults, mut values) = (self.wrong_widths(&cells), Vec::new());
             let columns = self.columns.iter().zip(&self.positions).map(|(column, position)| {
                 let Some(position) = *position else {
@@ -183,6 +208,7 @@ impl Layout {
                 lines: cells.records.iter().map(|record| record.line).collect(),
                 columns,
                 faults,
+                trailers,
             })
         })
     }
@@ -195,13 +221,14 @@ impl Layout {
                 .at(&Place::line(&self.file, cut.first_line + line_ends(&text[..at])))
                 .help("save the file as UTF-8, or name its source's `encoding`, such as \"windows-1252\""));
         }
-        let mut cells = Cells::split(text, self.delimiter, cut.first_line)?;
+        let mut cells = Cells::split(text, self.delimiter, cut.first_line, self.counts_records)?;
         let mut records = std::mem::take(&mut cells.records);
         let first_heading = self.headings.first().map_or("", String::as_str);
+        let may_have_totals = self.form == Form::Delimited(b'\t') && self.dialect.header && first_heading.is_empty();
         records.retain(|&record| {
             let first = trim(cells.get(record, 0));
             if !first.is_empty() && first != first_heading {
-                return true;
+                return !(may_have_totals && is_total(first.as_bytes()) && first.ends_with('*'));
             }
             let repeats_header = self.headings.len() > 1 && cells.all(record).map(trim).eq(&self.headings);
             !repeats_header && cells.all(record).any(|cell| !trim(cell).is_empty())
@@ -210,10 +237,65 @@ impl Layout {
         Ok(cells)
     }
 
+    fn take_trailers(&self, cells: &mut Cells<'_>) -> Vec<(u64, Vec<String>)> {
+        let Some(trailer) = &self.dialect.trailer else { return Vec::new() };
+        let (mut records, mut found) = (std::mem::take(&mut cells.records), Vec::new());
+        records.retain(|&record| {
+            trailer.values(cells.all(record)).map(|values| found.push((record.line, values))).is_none()
+        });
+        cells.records = records;
+        found
+    }
+
+    /// A sheet's rows end with their last value.
+    #[inline(always)]
+    fn is_misshapen(&self, record: Record) -> bool {
+        record.width() != self.headings.len() && !matches!(self.form, Form::Sheet(_))
+    }
+
+    /// Reads the file afresh for the rows on some rising lines. Each has a cell for each column, as it stands there.
+    pub fn cells_of(&self, mut lines: &[u64]) -> Result<Vec<Vec<String>>> {
+        let (mut rows, mut reader) =
+            (Vec::new(), Reader::open(&self.path, &self.file, &self.dialect, &self.columns, 8192)?);
+        while !lines.is_empty()
+            && let Some(Piece { mut text, cuts }) = reader.next().transpose()?
+        {
+            for cut in &cuts {
+                let cells = self.cells(&mut text, cut)?;
+                for &record in cells
+                    .records
+                    .iter()
+                    .filter(|record| lines.first() == Some(&record.line) && lines.split_off_first().is_some())
+                {
+                    let mut all: Vec<String> =
+                        cells.all(record).skip_while(|cell| cell.starts_with(UNCUT)).map(String::from).collect();
+                    // What there is too much of stays with the last column.
+                    let more = all.split_off(all.len().min(self.headings.len()));
+                    let more = more.iter().filter(|cell| !cell.is_empty() && self.is_misshapen(record));
+                    all.last_mut().into_iter().for_each(|last| {
+                        more.clone().for_each(|cell| {
+                            last.extend([&char::from(self.delimiter).to_string(), cell].map(String::as_str))
+                        })
+                    });
+                    rows.push(
+                        self.positions
+                            .iter()
+                            .map(|at| at.and_then(|at| all.get(at).cloned()).unwrap_or_default())
+                            .collect(),
+                    );
+                }
+            }
+        }
+        if lines.is_empty() { Ok(rows) } else { Err(Error::failed("the file changed while it was read")) }
+    }
+
     fn wrong_widths(&self, cells: &Cells<'_>) -> Vec<Fault> {
         let width = self.headings.len();
-        let wrong = cells.records.iter().enumerate().filter(|(_, record)| record.width() != width);
+        let wrong = cells.records.iter().enumerate().filter(|(_, record)| self.is_misshapen(**record));
         let fault = |(row, record): (usize, &Record)| {
+            if let Some(cause) = cells.get(*record, 0).strip_prefix(UNCUT) {
+                return Fault::new(row, cause);
+            }
             let hint = if record.width() > width { "; a cell with the delimiter in it needs quotes" } else { "" };
             Fault::new(row, format!("the row has {}, not {width}{hint}", text::counted(record.width() as u64, "cell")))
         };
@@ -225,7 +307,8 @@ impl Layout {
         let (width, trims) = (self.headings.len(), self.dialect.trim || !column.field.kind.is_text());
         values.resize(cells.records.len(), "");
         for (value, &record) in values.iter_mut().zip(&cells.records) {
-            let cell = if record.width() == width { cells.get(record, position) } else { "" };
+            let has_cell = record.width() == width || (position < record.width() && !self.is_misshapen(record));
+            let cell = if has_cell { cells.get(record, position) } else { "" };
             *value = if trims { trim(cell) } else { cell };
         }
         for null in &column.null {

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::cells::{trim, undouble};
 use super::delimited::{Dialect, Wanted};
+use super::guess;
 use super::scan::{Sink, line_ends, scan};
 use crate::model::{Error, Place, Result, text};
 
@@ -20,7 +21,8 @@ pub struct Header {
     /// For each wanted column, the positions of the headings that name it.
     found: Vec<Vec<usize>>,
     pub line: u64,
-    /// The offset at which the rows start.
+    /// Its offset, and that at which the rows start.
+    pub start: usize,
     pub end: usize,
 }
 
@@ -29,6 +31,13 @@ impl Header {
     pub fn find(start: &[u8], is_end: bool, file: &str, dialect: &Dialect, wanted: &[Wanted]) -> Result<Option<Self>> {
         let delimiters = dialect.delimiter.as_ref().map_or(DELIMITERS, std::slice::from_ref);
         let line_starts = std::iter::once(0).chain(memchr::memchr2_iter(b'\n', b'\r', start).map(|at| at + 1));
+        let line_starts =
+            line_starts.filter(|&at| !matches!(start.get(at), None | Some(b'\n' | b'\r'))).take(MAX_TITLE_LINES);
+        if wanted.is_empty() {
+            let readings =
+                |at| delimiters.iter().filter_map(move |&delimiter| Self::read(start, at, is_end, delimiter, wanted));
+            return Ok(guess::header(line_starts.flat_map(readings).collect()));
+        }
         let mut nearest: Option<Self> = None;
         // Without a header, the cells are all columns or just the required ones. A column can be wanted twice.
         let mut distinct: Vec<&Wanted> = Vec::new();
@@ -36,7 +45,7 @@ impl Header {
             distinct.extend(distinct.iter().all(|other| other.headings != column.headings).then_some(column));
         }
         let required = distinct.iter().filter(|column| column.required).count();
-        for at in line_starts.filter(|&at| !matches!(start.get(at), None | Some(b'\n' | b'\r'))).take(MAX_TITLE_LINES) {
+        for at in line_starts {
             let readings = delimiters.iter().filter_map(|&delimiter| Self::read(start, at, is_end, delimiter, wanted));
             let rank = |line: &Self| match dialect.header {
                 true => line.rank(),
@@ -80,17 +89,24 @@ impl Header {
         scan(line.text, delimiter, is_end, &mut line).ok()?;
         let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
         for (position, heading) in line.cells.iter().enumerate() {
-            positions.entry(heading.to_lowercase()).or_default().push(position);
+            positions.entry(plain(heading)).or_default().push(position);
         }
         let find = |column: &Wanted| {
-            let spellings = column.headings.iter().filter_map(|heading| positions.get(&heading.trim().to_lowercase()));
+            let spellings = column.headings.iter().filter_map(|heading| {
+                let numbered = || {
+                    let (heading, number) = heading.rsplit_once('#')?;
+                    let number = number.parse::<usize>().ok()?.checked_sub(1)?;
+                    positions.get(&plain(heading))?.get(number..=number)
+                };
+                positions.get(&plain(heading)).map(Vec::as_slice).or_else(numbered)
+            });
             let mut found: Vec<usize> = spellings.flatten().copied().collect();
             found.sort_unstable();
             found.dedup();
             found
         };
         let (found, end) = (wanted.iter().map(find).collect(), at + line.end?);
-        Some(Self { delimiter, headings: line.cells, found, line: line_ends(&start[..at]) + 1, end })
+        Some(Self { delimiter, headings: line.cells, found, line: line_ends(&start[..at]) + 1, start: at, end })
     }
 
     fn rank(&self) -> (usize, usize) {
@@ -112,7 +128,7 @@ impl Header {
                 found[1] + 1
             ))
             .at(&Place::line(file, self.line))
-            .help("rename or remove one of them")),
+            .help(format!("say which is meant, as in `column = \"{}#2\"`", column.headings[0]))),
         }
     }
 
@@ -128,6 +144,11 @@ impl Header {
             error.help("if a column was renamed, list both spellings under its field's `column`")
         }
     }
+}
+
+/// A heading as it is compared. In a workbook it may run over two lines.
+fn plain(heading: &str) -> String {
+    heading.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 struct FirstRecord<'a> {

@@ -4,11 +4,13 @@
 use std::str::FromStr;
 use std::sync::OnceLock;
 
+use serde::{Deserialize, Serialize};
+
 use super::temporal::DateFormat;
 use super::{number, temporal};
 use crate::model::{Error, FieldType, Result, text};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mark {
     Point,
     Comma,
@@ -26,7 +28,7 @@ impl FromStr for Mark {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
     DayFirst,
     MonthFirst,
@@ -59,10 +61,20 @@ pub type Settled<T> = Option<(T, Option<Sample>)>;
 
 type Search = dyn Fn(Topic, &dyn Fn(&str) -> bool) -> Option<Sample> + Send + Sync;
 
+/// What a whole file has settled, for rows that are read again without it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settlement {
+    pub mark: Option<Mark>,
+    pub order: Option<Order>,
+    pub leans_to_point: bool,
+}
+
 pub struct Notation {
     mark: OnceLock<Settled<Mark>>,
     order: OnceLock<Settled<Order>>,
     pub(super) date_format: Option<DateFormat>,
+    /// Dates can have their usual spellings beside `date_format`, as a workbook's own do.
+    pub(super) has_usual_dates: bool,
     /// Whether `1.234` has a decimal point when nothing settles it.
     pub(super) leans_to_point: bool,
     /// What to do about a number that can be read two ways.
@@ -87,12 +99,31 @@ impl Notation {
     ) -> Self {
         let advice = "give the source `decimal = \".\"` or `decimal = \",\"`";
         let mark = mark.map_or_else(OnceLock::new, |mark| OnceLock::from(Some((mark, None))));
-        Self { mark, order: OnceLock::new(), date_format, leans_to_point, advice, search: Box::new(search) }
+        Self {
+            mark,
+            order: OnceLock::new(),
+            date_format,
+            has_usual_dates: false,
+            leans_to_point,
+            advice,
+            search: Box::new(search),
+        }
     }
 
     /// For text that a formula has made of other text: either mark may be meant.
     pub fn undecided() -> Self {
         Self { advice: "cast it to a decimal in the rule", ..Self::of_file(None, None, false, |_, _| None) }
+    }
+
+    pub fn settlement(&self) -> Settlement {
+        let (mark, order) = (self.mark().as_ref().map(|mark| mark.0), self.order().as_ref().map(|order| order.0));
+        Settlement { mark, order, leans_to_point: self.leans_to_point }
+    }
+
+    /// What a source declares comes before what was settled.
+    pub fn settled(settled: &Settlement, mark: Option<Mark>, date_format: Option<DateFormat>) -> Self {
+        let notation = Self::of_file(mark.or(settled.mark), date_format, settled.leans_to_point, |_, _| None);
+        Self { order: OnceLock::from(settled.order.map(|order| (order, None))), has_usual_dates: true, ..notation }
     }
 
     #[inline]

@@ -10,7 +10,9 @@ use crate::model::{Error, Place, Result};
 const PIECE_BYTES: usize = 4 << 20;
 /// Small enough to be hashed and scanned while it is still in the processor's cache.
 const READ_BYTES: usize = 256 << 10;
-const MAX_RECORD_BYTES: usize = 16 << 20;
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
+/// The header must end within this many bytes.
+const HEAD_BYTES: usize = 1 << 20;
 /// Keeps the offsets of a packet's text far inside 32 bits.
 const MAX_PACKET_BYTES: usize = 64 << 20;
 
@@ -36,27 +38,55 @@ pub struct Pieces {
     pub line: u64,
     pub is_end: bool,
     pub size: usize,
+    /// A record is one line, whatever line breaks its cells have.
+    pub counts_records: bool,
+    /// How much more text there may be.
+    room: u64,
     packets: u64,
 }
 
 impl Pieces {
-    pub fn new(file: &str, input: Box<dyn Read + Send>) -> Self {
-        Self { file: file.into(), input, text: Vec::new(), line: 1, is_end: false, size: PIECE_BYTES, packets: 0 }
+    /// Reads as far as the header can lie. `bytes` is the size of the file.
+    pub fn start(file: &str, input: Box<dyn Read + Send>, bytes: u64) -> Result<Self> {
+        let (file, text, room) = (file.into(), Vec::new(), most_text(bytes));
+        let mut pieces = Self {
+            file,
+            input,
+            text,
+            line: 1,
+            is_end: false,
+            size: PIECE_BYTES,
+            counts_records: false,
+            room,
+            packets: 0,
+        };
+        while !pieces.is_end && pieces.text.len() < HEAD_BYTES {
+            pieces.read_more()?;
+        }
+        Ok(pieces)
     }
 
-    pub fn read_more(&mut self) -> Result<()> {
+    /// All text that has not been handed out.
+    pub fn into_input(self) -> Box<dyn Read + Send> {
+        Box::new(std::io::Cursor::new(self.text).chain(self.input))
+    }
+
+    fn read_more(&mut self) -> Result<()> {
         let count = self.input.by_ref().take(READ_BYTES as u64).read_to_end(&mut self.text).map_err(|cause| {
             Error::failed(format!("the file cannot be read to its end: {cause}"))
                 .at(&Place::file(&self.file))
-                .help("if it is compressed, it was cut off or damaged; fetch it again")
+                .help("if it was cut off or damaged, fetch it again")
         })?;
         self.is_end = count < READ_BYTES;
+        self.room = self.room.checked_sub(count as u64).ok_or_else(|| too_much_text().at(&Place::file(&self.file)))?;
         Ok(())
     }
 
     /// Drops the first `bytes` of the text.
     pub fn skip(&mut self, bytes: usize) {
-        self.line += line_ends(&self.text[..bytes]);
+        let mut counter = Counter { left: usize::MAX, bytes: 0, lines: 0 };
+        let is_counted = self.counts_records && scan(&self.text[..bytes], b',', true, &mut counter).is_ok();
+        self.line += if is_counted { (usize::MAX - counter.left) as u64 } else { line_ends(&self.text[..bytes]) };
         self.text.drain(..bytes);
     }
 
@@ -78,10 +108,11 @@ impl Pieces {
     fn packet_end(&mut self, start: usize, delimiter: u8, packet_size: usize) -> Result<usize> {
         let (mut end, mut left) = (start, packet_size);
         loop {
+            let before = left;
             let mut counter = Counter { left, bytes: 0, lines: 0 };
             scan(&self.text[end..], delimiter, self.is_end, &mut counter).map_err(|bad| self.bad_quote(end, &bad))?;
             (end, left) = (end + counter.bytes, counter.left);
-            self.line += counter.lines;
+            self.line += if self.counts_records { (before - left) as u64 } else { counter.lines };
             if left == 0 || self.is_end || end - start > MAX_PACKET_BYTES {
                 return Ok(end);
             }
@@ -105,6 +136,16 @@ impl Pieces {
             .at(&Place::line(&self.file, self.line + line_ends(&self.text[scanned_from..][..opened])))
             .help("close the quote; inside a quoted cell, write a quote twice")
     }
+}
+
+/// The most text that a file of so many bytes may unpack to.
+pub fn most_text(bytes: u64) -> u64 {
+    bytes.saturating_mul(500).max(256 << 20)
+}
+
+pub fn too_much_text() -> Error {
+    Error::failed("the file unpacks to more than 256 MiB and more than 500 times its size, which is the limit")
+        .help("if that is right, deliver it unpacked, as delimited text")
 }
 
 struct Counter {

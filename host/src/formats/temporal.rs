@@ -142,7 +142,10 @@ fn split_date<'a>(text: &'a str, notation: &Notation) -> Result<Option<(NaiveDat
     }
     if let Some(format) = &notation.date_format {
         let wrong = || Unreadable::invalid(format!("is not a date as {}", format.declared));
-        return format.split(text).map(Some).ok_or_else(wrong);
+        match format.split(text) {
+            None if notation.has_usual_dates && text.as_bytes().get(4) == Some(&b'-') => {}
+            found => return found.map(Some).ok_or_else(wrong),
+        }
     }
     let (date, rest) = date_part(text);
     let date = match (date.as_bytes(), parts(date)) {
@@ -164,7 +167,9 @@ fn choose([day_first, month_first]: [Option<NaiveDate>; 2], notation: &Notation)
         Some((Order::MonthFirst, Some(sample))) => {
             month_first.ok_or_else(|| Unreadable::contradicts(day, sample, month))
         }
-        _ => Err(Unreadable::Unsettled(
+        Some((Order::DayFirst, None)) => day_first.ok_or_else(not_a_date),
+        Some((Order::MonthFirst, None)) => month_first.ok_or_else(not_a_date),
+        None => Err(Unreadable::Unsettled(
             "can be read two ways; give the source `date_format = \"DD/MM/YYYY\"` or `\"MM/DD/YYYY\"`".into(),
         )),
     }

@@ -14,18 +14,23 @@ pub fn rows(delivered: &[Row], passed: &[Row]) -> Vec<u32> {
     (0..).zip(delivered).filter(|(_, row)| is_dropped(row)).map(|(at, _)| at).collect()
 }
 
-/// Some rows of `delivered` as rows of `table`, in which only the fields of `projection` have values. Before images and
-/// deletions say nothing of where a row is now.
+/// Before images and deletions say nothing of where a row is now.
+pub fn present(delivered: &Packet, rows: &[u32]) -> Vec<u32> {
+    rows.iter()
+        .copied()
+        .filter(|&at| !matches!(delivered.rows[at as usize].mode, Mode::Before | Mode::Delete))
+        .collect()
+}
+
+/// Some rows of `delivered` as rows of `table`, in which only the fields of `projection` have values.
 pub fn project(
     delivered: &Packet,
-    rows: &[u32],
+    rows: Vec<u32>,
     (table, projection): (&Table, &Projection),
     transformer: &Transformer<'_>,
 ) -> Result<Packet> {
-    let rows =
-        rows.iter().copied().filter(|&at| !matches!(delivered.rows[at as usize].mode, Mode::Before | Mode::Delete));
     let columns = projection.subset.inputs.iter().map(|&at| delivered.columns[at].clone()).collect();
-    let narrow = Packet { columns, rows: delivered.rows.clone(), ..*delivered }.only(rows.collect())?;
+    let narrow = Packet { columns, rows: delivered.rows.clone(), ..*delivered }.only(rows)?;
     let mut packet = transformer.run_subset(&projection.subset, narrow)?;
     let mut columns: Vec<_> =
         table.fields.iter().map(|field| new_null_array(&field.kind.arrow(), packet.rows.len())).collect();

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use super::named;
-use super::pass::Seen;
+use super::pass::{Seen, bad_row};
 use super::request::{Attempt, repeated};
 use super::sequence::Sequence;
+use super::stacking::SetAside;
 use crate::activate::{self, Outcome, Slices, Withdrawal};
 use crate::check::From;
 use crate::model::{Error, Failure, Place, Result, TableKind, text};
 use crate::project::{Delivers, Source};
 use crate::source::{Delivery, FileInput, Input, Selector, TableInput};
-use crate::transform::{Context, Transformer};
-use crate::warehouse::{Commit, Level, Message, Pointer, Receipt, Request, State, TableChange};
+use crate::transform::{Context, Rejected, Transformer};
+use crate::warehouse::{Commit, Level, Message, Pointer, Receipt, Request, StackChange, Stacked, State, TableChange};
 
 /// What came of reading a delivery.
 struct Read {
@@ -20,6 +21,7 @@ struct Read {
     withdrawal: Withdrawal,
     control: Vec<(String, String)>,
     receipt: Receipt,
+    stack: StackChange,
 }
 
 impl<'l> Attempt<'_, 'l> {
@@ -79,9 +81,10 @@ impl<'l> Attempt<'_, 'l> {
             }
             _ => return Err(Error::bug("a delivery is neither a file nor a journal's")),
         };
-        let Read { change, withdrawal, control, receipt } = read;
+        let Read { change, withdrawal, control, receipt, stack } = read;
         let receipt = Receipt { bytes: entry.bytes, hash: entry.hash.clone(), text, ..receipt };
-        let mut commit = Commit { cursor, ..self.commit(change, control, Some(receipt))? };
+        let mut commit = Commit { cursor, stack, ..self.commit(change, control, Some(receipt))? };
+        commit.taken.iter_mut().for_each(|taken| taken.uses_stack = !commit.stack.put.is_empty());
         let Some(sequence) = sequence else { return Ok(commit) };
         (commit.slices, commit.entry) = (sequence.check_after(delivery, slices, self.environment.now)?, Some(entry));
         if self.is_guarded() && self.transfers() && delivery.state != State::Accepted {
@@ -96,9 +99,8 @@ impl<'l> Attempt<'_, 'l> {
     }
 
     fn open<'i>(&'i self, source: &'i Source, delivery: &'i Delivery, request: &mut Request) -> Result<FileInput<'i>> {
-        let pipeline = &self.load.pipeline;
-        let feeds_key = pipeline.inputs.iter().map(|&slot| pipeline.slots[slot].feeds_key).collect();
-        let input = FileInput::open(&self.runner.plan.root, delivery, source, self.load.packet_size, feeds_key)?;
+        let input =
+            FileInput::open(&self.runner.plan.root, delivery, source, self.load.packet_size, self.load.feeds_key())?;
         if self.load.holder.aggregates {
             input.divide_finely();
         }
@@ -139,7 +141,15 @@ impl<'l> Attempt<'_, 'l> {
         };
         let slicing = named::slicing(load, &transformer, &delivery.label.values, window)?;
         let pass = super::pass::Pass { cursor: selector.as_ref(), ..self.pass(input, &transformer, &slicing) };
-        let outcome = if self.transfers() {
+        let waiting = if self.replay.is_none() { self.runner.warehouse.stack(load.id())? } else { Vec::new() };
+        let mut stacking = self.stacking(if load.is_full { &[] } else { &waiting });
+        if load.max_errors.is_none() && !stacking.waiting.is_empty() {
+            return Err(Error::failed(format!("rows of `{}` still wait in the error stack", load.name))
+                .help("replay or discard them with `afterimage errors`"));
+        }
+        let outcome = if self.transfers() && load.max_errors.is_some() && self.replay.is_none() {
+            self.activate_around(&mut stacking, &pass, self.amounts_to(), &mut seen, request)
+        } else if self.transfers() {
             self.activate(&pass, self.amounts_to(), &mut seen, request)
         } else {
             seen.slices = Slices::new(slicing.clone());
@@ -164,6 +174,36 @@ impl<'l> Attempt<'_, 'l> {
             drop(change);
             return self.read(delivery, (input, context), selector, slices, request);
         }
+        self.check_errors(&stacking.aside, input, request)?;
+        let is_unsure = |row: &&SetAside| load.holder.aggregates || row.whereabouts.keys.is_empty();
+        if let Some((&origin, row)) = stacking
+            .aside
+            .iter()
+            .find(|(_, row)| is_unsure(row) && self.withdraws() && delivery.state != State::Accepted)
+        {
+            let why = if load.holder.aggregates {
+                "its values would be missing from the sums"
+            } else {
+                "its key cannot be read"
+            };
+            let mut error = Error::held(format!("a bad row would be taken for a deleted one, because {why}"));
+            error.rows.push(bad_row(input, &Rejected { origin, fault: row.fault.clone() }));
+            return Err(error);
+        }
+        let like = Stacked {
+            label: delivery.label.clone(),
+            notation: if stacking.aside.is_empty() { Default::default() } else { context.notation.settlement() },
+            negated: match &load.from {
+                From::Source(source) if source.delivers.adds_up() => {
+                    source.measures.iter().map(|&at| source.columns[at].field.name.clone()).collect()
+                }
+                _ => delivery.kept.iter().flat_map(|(_, receipt)| receipt.negated.clone()).collect(),
+            },
+            ..Stacked::default()
+        };
+        let removed =
+            if self.transfers() { self.superseded(&waiting, &delivery.label.lane, slices) } else { Vec::new() };
+        let stack = StackChange { removed, put: self.stacked(stacking.aside, input, &like, request)? };
         request.rows += counts;
         let mut label = delivery.label.clone();
         if load.target.kind == TableKind::Journal {
@@ -176,7 +216,7 @@ impl<'l> Attempt<'_, 'l> {
             window: window.filter(|_| load.delivers == Some(Delivers::Window)).cloned(),
             ..self.receipt(request)
         };
-        Ok(Read { change, withdrawal, control: seen.tally.control, receipt })
+        Ok(Read { change, withdrawal, control: seen.tally.control, receipt, stack })
     }
 
     /// The part of a receipt that does not tell of a file.
@@ -204,9 +244,14 @@ impl<'l> Attempt<'_, 'l> {
         }
     }
 
+    /// Whether what a delivery lacks goes from the target.
+    fn withdraws(&self) -> bool {
+        self.load.is_scoped && (self.load.holder.aggregates || self.amounts_to() == activate::Input::Everything)
+    }
+
     fn guard(&self, withdrawal: &Withdrawal, slices: &Slices, request: &Request) -> Result<()> {
         let (load, table) = (self.load, &self.load.target.name);
-        let withdraws = load.is_scoped && (load.holder.aggregates || self.amounts_to() == activate::Input::Everything);
+        let withdraws = self.withdraws();
         if let Some(delivers) =
             load.delivers.filter(|delivers| delivers.is_whole() && withdraws && request.rows.read == 0)
         {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::pass::{Pass, Seen};
 use super::pending::Reason;
 use super::request::{Attempt, repeated};
+use super::stacking::Stacking;
 use super::{named, redo};
 use crate::activate::{self, Outcome};
 use crate::model::fingerprint::Key;
@@ -63,7 +64,12 @@ impl<'l> Attempt<'_, 'l> {
             ..self.pass(&input, &transformer, &slicing)
         };
         let amounts_to = if since.is_some() { activate::Input::Difference } else { self.amounts_to() };
-        let (change, counts, withdrawal) = match self.activate(&pass, amounts_to, &mut seen, request)? {
+        let mut stacking = Stacking::default();
+        let outcome = match load.max_errors {
+            Some(_) => self.activate_around(&mut stacking, &pass, amounts_to, &mut seen, request),
+            None => self.activate(&pass, amounts_to, &mut seen, request),
+        };
+        let (change, counts, withdrawal) = match outcome? {
             Outcome::Activated { change, counts, withdrawal } => (change, counts, withdrawal),
             Outcome::Repeated(key) => return Err(repeated(&load.target, &self.rows_with(table, key)?)),
             Outcome::NeedsAllRows => {
@@ -71,6 +77,8 @@ impl<'l> Attempt<'_, 'l> {
                 return self.load_table(table, Reason::Extreme, request);
             }
         };
+        self.check_errors(&stacking.aside, &input, request)?;
+        let stack = self.stack_of_table(stacking.aside, since.map(|_| seen.taken_back.as_slice()), &input, request)?;
         request.rows += counts;
         // Rows that have left the source table have passed a guard on their way out of it.
         let is_guarded = match reason {
@@ -89,7 +97,10 @@ impl<'l> Attempt<'_, 'l> {
                 .map_err(|error| error.help(help))?;
         }
         let receipt = Receipt { path: table.name.clone(), file: table.name.clone(), ..self.receipt(request) };
-        self.commit(change, seen.tally.control, (load.target.kind == TableKind::Journal).then_some(receipt))
+        Ok(Commit {
+            stack,
+            ..self.commit(change, seen.tally.control, (load.target.kind == TableKind::Journal).then_some(receipt))?
+        })
     }
 
     /// The first two of all rows of the source that have `key` in the target.

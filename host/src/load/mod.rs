@@ -3,6 +3,7 @@
 mod deletion;
 mod deliveries;
 mod dropped;
+mod file_check;
 mod from_delivery;
 mod from_table;
 mod named;
@@ -11,9 +12,12 @@ mod pass;
 mod pending;
 mod rebuild;
 mod redo;
+mod repair;
 mod request;
 mod rivals;
 mod sequence;
+mod stack;
+mod stacking;
 mod until;
 mod verify;
 
@@ -174,11 +178,20 @@ impl Runner<'_> {
     fn finish(&self, request: &Request, entry: Option<Entry>) -> Result<()> {
         (self.observer)(Event::Finished(request));
         if request.status == Status::Ok {
-            return Ok(());
+            return self.tidy(request);
         }
         // First, because it may be what frees the disk.
         self.warehouse.remove_garbage()?;
         self.warehouse.record(request, entry.as_ref())
+    }
+
+    /// Frozen lookups tell by its file when a row was written, so their source keeps its files.
+    fn tidy(&self, request: &Request) -> Result<()> {
+        let is_frozen =
+            |load: &LoadPlan| load.from.name() == request.target && load.lookups().any(|(_, lookup)| lookup.is_frozen);
+        let has_written = request.rows.inserted + request.rows.updated > 0 && !self.plan.loads.iter().any(is_frozen);
+        let table = self.plan.tables.iter().find(|table| table.name == request.target && has_written);
+        table.map_or(Ok(()), |table| self.warehouse.merge_small_files(table, request.id))
     }
 }
 

@@ -1,10 +1,13 @@
 //! One pass of a request's rows through its steps and into an activation, on all threads.
 
+use super::stack::MAX_STACKED;
+use super::stacking::{self, Aside, Stacking};
 use super::{Event, deletion, dropped};
 use crate::activate::{self, Activation, Closing, Outcome, Scope, Slices, Slicing};
 use crate::check::{From, LoadPlan};
 use crate::model::fingerprint::Key;
-use crate::model::{BadRow, Error, Mode, Packet, Place, Result, parallel, text};
+use crate::model::{BadRow, Error, Mode, Packet, Place, Result, Row, parallel, text};
+use crate::project::Delivers;
 use crate::source::{self, Delivered, Input, Pieces, Selector};
 use crate::transform::{Rejected, Tally, Transformer};
 use crate::warehouse::{Level, Message, Request, StepReport, Version};
@@ -13,6 +16,8 @@ pub struct Pass<'a> {
     pub load: &'a LoadPlan,
     pub input: &'a dyn Input,
     pub cursor: Option<&'a Selector<'a>>,
+    /// There is one if bad rows do not fail the request.
+    pub stacking: Option<&'a Stacking>,
     pub transformer: &'a Transformer<'a>,
     /// For withdrawn rows: it looks up in the tables as they were when those were loaded.
     pub former: &'a Transformer<'a>,
@@ -28,6 +33,11 @@ pub struct Seen {
     pub slices: Slices,
     /// The before images, less the after images.
     unpaired: i64,
+    pub aside: Aside,
+    /// The origins of the withdrawn rows that were bad.
+    pub taken_back: Vec<u64>,
+    /// The origin and mode of each row, where pairs must stay together.
+    pub modes: Vec<(u64, Mode)>,
 }
 
 impl Seen {
@@ -35,6 +45,9 @@ impl Seen {
         self.tally.add(other.tally);
         other.slices.list.into_iter().for_each(|(key, slice)| self.slices.add(key, slice));
         self.unpaired += other.unpaired;
+        self.aside.extend(other.aside);
+        self.taken_back.extend(other.taken_back);
+        self.modes.extend(other.modes);
     }
 }
 
@@ -50,17 +63,20 @@ impl Pass<'_> {
         self.transform(seen, &prepare, &|piece| activation.seal(piece), &mut |piece| {
             activation.take(&mut state, piece)
         })?;
+        self.input.conclude()?;
         tracing::debug!(rows = seen.tally.read, "transformed");
         let scope =
             (is_scoped && !self.slicing.is_whole()).then(|| Scope::find(seen.slices.clone(), version, self.threads));
         let cleared = deletion::rows(version, &seen.tally.deletions, self.threads)?;
-        activation.finish(state, &Closing { cleared, scope: scope.transpose()?, is_paired: seen.unpaired <= 0 })
+        let kept = seen.aside.values().flat_map(|row| row.whereabouts.keys.clone()).collect();
+        activation.finish(state, &Closing { cleared, kept, scope: scope.transpose()?, is_paired: seen.unpaired <= 0 })
     }
 
     /// Reads the rows, and does nothing with them.
     pub fn skim(&self, seen: &mut Seen) -> Result<()> {
         let admit = |delivered, seen: &mut Seen| self.admit(delivered, seen);
-        self.stream(self.input.pieces()?, seen, &admit, &|(), _| Ok(()), &|()| Ok(()), &mut Ok)
+        self.stream(self.input.pieces()?, seen, &admit, &|(), _| Ok(()), &|()| Ok(()), &mut Ok)?;
+        self.input.conclude()
     }
 
     /// Gives each transformed packet to `add`. Fails if a row is bad.
@@ -72,6 +88,7 @@ impl Pass<'_> {
         take: &mut (dyn FnMut(P) -> Result<()> + Send),
     ) -> Result<()> {
         let (load, pieces) = (self.load, self.input.pieces()?);
+        self.cursor.iter().for_each(|cursor| cursor.restart());
         if load.group_by.is_empty() && load.order_by.is_empty() {
             let work = |delivered, seen: &mut Seen| self.steps(self.admit(delivered, seen)?, seen);
             return self.stream(pieces, seen, &work, add, seal, take);
@@ -88,48 +105,80 @@ impl Pass<'_> {
     }
 
     /// Counts a packet as read, and takes out the rows that the cursor has passed and those that came bad.
-    fn admit(&self, delivered: Delivered, Seen { tally, slices, unpaired }: &mut Seen) -> Result<Packet> {
-        let read = delivered.0.rows.len() as u64;
+    fn admit(&self, delivered: Delivered, seen: &mut Seen) -> Result<Packet> {
+        let (load, read) = (self.load, delivered.0.rows.len() as u64);
         let (mut packet, faults) = match self.cursor {
             Some(cursor) => cursor.select(delivered)?,
             None => delivered,
         };
-        (tally.read, tally.filtered) = (tally.read + read, tally.filtered + read - packet.rows.len() as u64);
-        if self.load.holder.feed == activate::Feed::BeforeAfterImages {
-            *unpaired += packet
-                .rows
-                .iter()
-                .map(|row| i64::from(row.mode == Mode::Before) - i64::from(row.mode == Mode::After))
-                .sum::<i64>();
+        seen.tally.read += read;
+        seen.tally.filtered += read - packet.rows.len() as u64;
+        self.note_slices(&packet, &faults.iter().map(|fault| fault.row as u32).collect::<Vec<_>>(), &mut seen.slices)?;
+        let has_pairs = load.delivers == Some(Delivers::BeforeAfterImages);
+        if let Some(stacking) = self.stacking {
+            seen.modes.extend(packet.rows.iter().filter(|_| has_pairs).map(|row| (row.origin, row.mode)));
+            let (delivered, mut own) = (packet.clone(), Tally::keeping_all());
+            own.reject(&mut packet, faults)?;
+            seen.aside.extend(stacking::bad(load, self.transformer, &delivered, own.bad_rows, true)?);
+            seen.aside.extend(stacking.divert(load, self.transformer, &mut packet)?);
+        } else {
+            seen.tally.reject(&mut packet, faults)?;
         }
-        self.note_slices(&packet, &faults.iter().map(|fault| fault.row as u32).collect::<Vec<_>>(), slices)?;
-        tally.reject(&mut packet, faults)?;
+        let sign = |row: &Row| i64::from(row.mode == Mode::Before) - i64::from(row.mode == Mode::After);
+        seen.unpaired += if has_pairs { packet.rows.iter().map(sign).sum() } else { 0 };
         Ok(packet)
     }
 
-    fn steps(&self, packet: Packet, Seen { tally, slices, .. }: &mut Seen) -> Result<Packet> {
-        let load = self.load;
-        let delivered = (load.dropped_key.is_some() || load.dropped_slice.is_some()).then(|| packet.clone());
-        let mut packet = if packet.withdrawn { self.former } else { self.transformer }.run(packet, tally)?;
+    fn steps(&self, packet: Packet, seen: &mut Seen) -> Result<Packet> {
+        let (load, mut tally) = (self.load, Tally { keeps_all: self.stacking.is_some(), ..Tally::default() });
+        let looks_back = load.dropped_key.is_some() || load.dropped_slice.is_some() || self.stacking.is_some();
+        let delivered = looks_back.then(|| packet.clone());
+        let mut packet = if packet.withdrawn { self.former } else { self.transformer }.run(packet, &mut tally)?;
         let mut faults = activate::faults(&load.target, &load.holder, load.is_self_load(), &packet);
         faults.extend(self.slicing.faults(&packet)?);
         tally.reject(&mut packet, faults)?;
-        Slices::of_packet(self.slicing, &packet).into_iter().for_each(|(key, slice)| slices.add(key, slice));
-        let Some(delivered) = delivered.filter(|_| tally.fatal.is_none()) else { return Ok(packet) };
-        let dropped = dropped::rows(&delivered.rows, &packet.rows);
-        self.note_slices(&delivered, &dropped, slices)?;
-        match load.dropped_key.as_ref().filter(|_| !dropped.is_empty() && tally.rejected == 0) {
-            Some(key) => {
-                source::merged([packet, dropped::project(&delivered, &dropped, (&load.target, key), self.transformer)?])
-            }
-            None => Ok(packet),
+
+        let mut aside = Aside::new();
+        if let Some(delivered) = delivered.as_ref().filter(|_| self.stacking.is_some() && tally.rejected > 0) {
+            (aside, tally.rejected) =
+                (stacking::bad(load, self.transformer, delivered, std::mem::take(&mut tally.bad_rows), false)?, 0);
+            // A routine may have made several rows of one, and all of them wait if one does.
+            let others = (0..).zip(&packet.rows).filter(|(_, row)| !aside.contains_key(&row.origin));
+            packet = packet.only(others.map(|(at, _)| at).collect())?;
         }
+        Slices::of_packet(self.slicing, &packet).into_iter().for_each(|(key, slice)| seen.slices.add(key, slice));
+        if let Some(delivered) = delivered.filter(|_| tally.fatal.is_none()) {
+            let mut dropped = dropped::rows(&delivered.rows, &packet.rows);
+            self.note_slices(&delivered, &dropped, &mut seen.slices)?;
+            dropped.retain(|&at| !aside.contains_key(&delivered.rows[at as usize].origin));
+            if let Some(key) = load.dropped_key.as_ref().filter(|_| !dropped.is_empty() && tally.rejected == 0) {
+                let left = dropped::project(
+                    &delivered,
+                    dropped::present(&delivered, &dropped),
+                    (&load.target, key),
+                    self.transformer,
+                )?;
+                packet = source::merged([packet, left])?;
+            }
+        }
+        if packet.withdrawn {
+            seen.taken_back.extend(aside.into_keys())
+        } else {
+            seen.aside.extend(aside)
+        }
+        seen.tally.add(tally);
+        Ok(packet)
     }
 
     /// Notes the slices of rows that do not go on.
     fn note_slices(&self, delivered: &Packet, rows: &[u32], slices: &mut Slices) -> Result<()> {
         let Some(slice) = self.load.dropped_slice.as_ref().filter(|_| !rows.is_empty()) else { return Ok(()) };
-        let mut packet = dropped::project(delivered, rows, (&self.load.target, slice), self.transformer)?;
+        let mut packet = dropped::project(
+            delivered,
+            dropped::present(delivered, rows),
+            (&self.load.target, slice),
+            self.transformer,
+        )?;
         let faults = self.slicing.faults(&packet)?;
         Tally::default().reject(&mut packet, faults)?;
         let of_packet = Slices::of_packet(self.slicing, &packet).into_iter();
@@ -173,6 +222,10 @@ impl Pass<'_> {
             seen.add(more);
             let (done, total) = self.input.progress();
             (self.observer)(Event::Progress { done, total });
+            if seen.aside.len() as u64 > MAX_STACKED {
+                return Err(Error::failed("more than 1,000,000 rows would go to the error stack, which is the limit")
+                    .help("`afterimage check-file` shows their faults"));
+            }
             match self.failure(&seen.tally, true) {
                 Some(error) => Err(error),
                 None if seen.tally.rejected > 0 => Ok(()),
@@ -193,13 +246,8 @@ impl Pass<'_> {
         let count = text::counted(tally.rejected, "bad row");
         let mut error =
             Error::failed(if reading { format!("there are at least {count}; these are the first") } else { count });
-        error.rows = tally.bad_rows.iter().map(|row| self.bad_row(row)).collect();
+        error.rows = tally.bad_rows.iter().map(|row| bad_row(self.input, row)).collect();
         Some(error.help("nothing of this request was stored; correct the rows or the project, and run again"))
-    }
-
-    fn bad_row(&self, Rejected { origin, fault }: &Rejected) -> BadRow {
-        let value = fault.value.as_ref().map(|value| value.chars().take(1000).collect());
-        BadRow { place: self.input.place(*origin), field: fault.field.clone(), value, cause: fault.cause.clone() }
     }
 
     /// Puts what the steps did into the request's record.
@@ -213,7 +261,7 @@ impl Pass<'_> {
                 ..tallied.report.clone()
             });
             let kept = tallied.messages.iter().map(|(message, row)| match row {
-                Some(row) => Message::new(message.level, self.bad_row(row).to_string()),
+                Some(row) => Message::new(message.level, bad_row(self.input, row).to_string()),
                 None => message.clone(),
             });
             let left_out = tallied.all_messages - tallied.messages.len() as u64;
@@ -240,9 +288,16 @@ impl Pass<'_> {
             );
             Ok(())
         };
-        self.transform(&mut Seen::default(), &add, &|_| Ok(()), &mut gather(&mut found))?;
+        let lenient = Stacking::default();
+        let pass = Pass { stacking: self.load.max_errors.map(|_| &lenient), ..*self };
+        pass.transform(&mut Seen::default(), &add, &|_| Ok(()), &mut gather(&mut found))?;
         Ok(found.into_iter().take(2).map(|(origin, key)| (self.input.place(origin), key)).collect())
     }
+}
+
+pub fn bad_row(input: &dyn Input, Rejected { origin, fault }: &Rejected) -> BadRow {
+    let value = fault.value.as_ref().map(|value| value.chars().take(1000).collect());
+    BadRow { place: input.place(*origin), field: fault.field.clone(), value, cause: fault.cause.clone() }
 }
 
 fn gather<T: Send>(all: &mut Vec<T>) -> impl FnMut(Vec<T>) -> Result<()> + Send {

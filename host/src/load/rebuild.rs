@@ -84,6 +84,11 @@ impl<'a> Runner<'a> {
             let load = load_of(&taken).ok_or_else(|| {
                 Error::failed(format!("request {request} was made by `{}`, which no longer feeds it", taken.load))
             })?;
+            if taken.uses_stack {
+                return Err(Error::failed(format!(
+                    "rows of request {request} went through the error stack, and may have been corrected there"
+                )));
+            }
             let delivery = match (&taken.receipt, &load.from) {
                 (None, From::Table(_))
                     if taken.definition == load.definition || !(load.is_full || taken.was_full()) =>

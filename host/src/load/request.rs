@@ -83,7 +83,17 @@ impl<'a, 'l> Attempt<'a, 'l> {
         slicing: &'p Slicing,
     ) -> Pass<'p> {
         let (threads, observer) = (self.runner.options.threads, self.runner.observer);
-        Pass { load: self.load, input, cursor: None, transformer, former: transformer, slicing, threads, observer }
+        Pass {
+            load: self.load,
+            input,
+            cursor: None,
+            stacking: None,
+            transformer,
+            former: transformer,
+            slicing,
+            threads,
+            observer,
+        }
     }
 
     /// Leaves in `seen` and `request` what the pass has noticed, also if it fails.
@@ -106,7 +116,12 @@ impl<'a, 'l> Attempt<'a, 'l> {
             is_redefined,
             threads: pass.threads,
         };
-        let scope = (&version, load.is_scoped && (load.holder.aggregates || input == activate::Input::Everything));
+        let scope = (
+            &version,
+            load.is_scoped
+                && (load.holder.aggregates || input == activate::Input::Everything)
+                && input != activate::Input::Images,
+        );
         seen.slices = Slices::new(pass.slicing.clone());
         let outcome = match load.target.kind {
             TableKind::Journal => {
@@ -141,6 +156,7 @@ impl<'a, 'l> Attempt<'a, 'l> {
             started: now.timestamp_micros(),
             made_by: self.id,
             definition: load.definition.clone(),
+            uses_stack: false,
             control: read,
             receipt,
         };

@@ -1,5 +1,6 @@
 //! Holds back a delivery that would not build on what its load has taken before.
 
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use chrono::{DateTime, Utc};
@@ -19,15 +20,15 @@ type Text = (u64, String);
 pub struct Sequence<'a> {
     runner: &'a Runner<'a>,
     load: &'a LoadPlan,
-    /// The files with rows that would count twice if they came again.
-    counted: Vec<Receipt>,
+    /// For each lane, the files with rows that would count twice if they came again: their paths by length and hash.
+    counted: HashMap<Vec<String>, BTreeMap<u64, HashMap<String, String>>>,
     /// The deliveries of this run that were not loaded, with the `per` values that their rows have.
     stopped: Vec<(String, Vec<Vec<String>>)>,
 }
 
 impl<'a> Sequence<'a> {
     pub fn new(runner: &'a Runner<'a>, load: &'a LoadPlan) -> Result<Self> {
-        let mut sequence = Self { runner, load, counted: Vec::new(), stopped: Vec::new() };
+        let mut sequence = Self { runner, load, counted: HashMap::new(), stopped: Vec::new() };
         if sequence.counts_files() {
             let own = runner.warehouse.history(&load.target.name)?.into_iter().filter(|taken| taken.load == load.name);
             own.for_each(|taken| sequence.note_loaded(taken.receipt));
@@ -40,8 +41,12 @@ impl<'a> Sequence<'a> {
     }
 
     pub fn note_loaded(&mut self, receipt: Option<Receipt>) {
-        let counts = self.counts_files();
-        self.counted.extend(receipt.filter(|receipt| counts && receipt.rows > 0));
+        let Some(Receipt { label, text, path, .. }) = receipt.filter(|receipt| self.counts_files() && receipt.rows > 0)
+        else {
+            return;
+        };
+        let lane = self.counted.entry(label.lane).or_default();
+        text.into_iter().for_each(|(length, hash)| _ = lane.entry(length).or_default().insert(hash, path.clone()));
     }
 
     /// Returns whether its whole lane has to wait, because its rows do not tell which part of that they are of.
@@ -104,10 +109,10 @@ impl<'a> Sequence<'a> {
             From::Source(source) if self.counts_files() => source,
             _ => return Ok((None, None)),
         };
-        let earlier = self.counted.iter().filter(|receipt| receipt.label.lane == delivery.label.lane);
+        let earlier = self.counted.get(&delivery.label.lane);
         if let Some(cursor) = &source.cursor {
             let pointer = self.runner.warehouse.pointer(self.load.id(), &delivery.label.lane)?;
-            let is_lost = earlier.count() > 0 && !pointer.is_some_and(|pointer| Selector::can_use(source, &pointer));
+            let is_lost = earlier.is_some() && !pointer.is_some_and(|pointer| Selector::can_use(source, &pointer));
             let message = format!(
                 "the cursor on `{}` is new or its fields have changed, so it cannot tell which rows have been added",
                 cursor.field.name
@@ -115,14 +120,13 @@ impl<'a> Sequence<'a> {
             let note = "if the file has no new rows, `afterimage run --no-transfer` starts the cursor at its end";
             return Ok((None, is_lost.then(|| Error::held(message).note(note))));
         }
-        let mut earlier: Vec<_> = earlier.filter_map(|receipt| Some((receipt.text.as_ref()?, &receipt.path))).collect();
-        earlier.sort();
-        let (path, lengths) = (self.runner.plan.root.join(&delivery.path), earlier.iter().map(|(text, _)| text.0));
+        let (path, lengths) =
+            (self.runner.plan.root.join(&delivery.path), earlier.into_iter().flat_map(BTreeMap::keys).copied());
         let mut beginnings =
             hash_beginnings(&path, source.dialect.encoding, lengths).doing("read", Path::new(&delivery.path))?;
         let whole = beginnings.pop();
-        let same = earlier.into_iter().zip(beginnings).rfind(|((text, _), beginning)| *text == beginning);
-        let error = same.map(|((text, path), _)| match whole.as_ref() == Some(text) {
+        let same = beginnings.iter().rev().find_map(|text| Some((text, earlier?.get(&text.0)?.get(&text.1)?)));
+        let error = same.map(|(text, path)| match whole.as_ref() == Some(text) {
             true => {
                 Error::held(format!("this file has the content that {path} was loaded with, so it would count twice"))
             }

@@ -50,7 +50,7 @@ impl fmt::Display for Place {
 }
 
 /// A rejected row.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BadRow {
     /// The row's file and line, or its table and key.
     #[serde(flatten)]

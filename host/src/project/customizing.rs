@@ -26,6 +26,7 @@ pub struct StepRow {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
+    Check,
     Filter,
     Start,
     Rule,
@@ -225,12 +226,13 @@ impl Cells<'_> {
     }
 
     fn step(&self, table: &Layout) -> Option<StepRow> {
-        use Phase::{End, Expert, Filter, Rule, Start};
-        let phases = [("start", Start), ("end", End), ("filter", Filter), ("rule", Rule), ("expert", Expert)];
+        use Phase::{Check, End, Expert, Filter, Rule, Start};
+        let phases =
+            [("start", Start), ("end", End), ("filter", Filter), ("rule", Rule), ("expert", Expert), ("check", Check)];
         let is_routine = table.required.contains(&"routine");
         let phase = self.require("phase").and_then(|_| {
             self.read("phase", |phase| match phase.to_lowercase().as_str() {
-                "check" | "program" if is_routine => Err(not_built(format!("the phase `{phase}`"))),
+                "program" if is_routine => Err(not_built(format!("the phase `{phase}`"))),
                 _ => choice("phase", phase, if is_routine { &phases } else { &phases[..2] }),
             })
         });

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::document::Node;
 use super::{At, Object, Problems};
 use crate::formats::Column;
-use crate::model::{Error, Field, FieldType, Place};
+use crate::model::{Error, Field, FieldType, Place, Result};
 
 const MAX_FIELDS: usize = 10_000;
 
@@ -129,6 +129,22 @@ fn sorted<'a, T>(by_name: &HashMap<&'a str, T>) -> Vec<&'a str> {
     names
 }
 
+/// `11-20`, or a single character, counted from 1.
+fn characters(text: &str) -> Result<std::ops::Range<usize>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let ends = first
+        .trim()
+        .parse::<usize>()
+        .ok()
+        .zip(last.trim().parse().ok())
+        .filter(|(first, last)| (1..=*last).contains(first));
+    let wrong = || {
+        Error::invalid(format!("`{text}` is not a stretch of a line"))
+            .help("give the first and the last character, as in \"1-10\"")
+    };
+    ends.map(|(first, last)| first - 1..last).ok_or_else(wrong)
+}
+
 fn column(name: String, node: &Node<'_>, of_source: bool, shape: &mut Shape) -> Column {
     if name.trim() != name || name.is_empty() || name.starts_with('_') || name.contains(char::is_control) {
         node.refuse(
@@ -161,6 +177,7 @@ fn column(name: String, node: &Node<'_>, of_source: bool, shape: &mut Shape) -> 
             headings => column.wanted.headings = headings.into_iter().map(|heading| heading.value).collect(),
         }
     }
+    column.wanted.at = reading("at").and_then(|node| node.read(characters));
     column.null =
         reading("null").map(|node| node.items().iter().filter_map(Node::scalar).collect()).unwrap_or_default();
     column.invalid_is_null =

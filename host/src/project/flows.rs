@@ -1,10 +1,11 @@
 //! `[transformation.NAME]` and `[load.NAME]`.
 
-use super::document::{Node, not_built};
+use super::document::Node;
 use super::{At, Extent, Object};
 use crate::model::range::{Comparison, Range, Sign};
-use crate::model::{Aggregate, Error, Place};
+use crate::model::{Aggregate, Error, Limit, Place};
 
+const DEFAULT_MAX_ERRORS: Limit = Limit::Rows(100);
 const DEFAULT_PACKET_SIZE: usize = 8192;
 
 #[derive(Debug, Clone)]
@@ -31,6 +32,8 @@ pub struct Load {
     pub packet_size: usize,
     pub group_by: Vec<At<String>>,
     pub extent: Extent,
+    /// There is one if bad rows go to the error stack.
+    pub max_errors: Option<Limit>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -87,17 +90,19 @@ impl Load {
             packet_size: DEFAULT_PACKET_SIZE,
             group_by: Vec::new(),
             extent: Extent::default(),
+            max_errors: None,
         }
     }
 
     pub(super) fn read(object: &Object<'_>) -> Option<Self> {
         let section = &object.section;
-        section.not_built(&["max_errors"]);
-        if let Some(node) = section.get("on_error")
-            && node.choose(&[("fail", false), ("stack", true)]) == Some(true)
-        {
-            node.refuse(not_built("`on_error = \"stack\"`"));
+        let stacks =
+            section.get("on_error").and_then(|node| node.choose(&[("fail", false), ("stack", true)])).unwrap_or(false);
+        let max_errors = section.get("max_errors");
+        if let Some(node) = max_errors.as_ref().filter(|_| !stacks) {
+            node.refuse(Error::invalid("`max_errors` has no effect").help("add `on_error = \"stack\"`"));
         }
+        let max_errors = stacks.then(|| max_errors.and_then(|node| node.parse()).unwrap_or(DEFAULT_MAX_ERRORS));
         let transformation = section.require("transformation", "\"NAME\"").and_then(|node| node.text());
         let is_full =
             section.get("mode").and_then(|node| node.choose(&[("delta", false), ("full", true)])).unwrap_or(false);
@@ -107,7 +112,7 @@ impl Load {
         let group_by = section.get("group_by").map(|node| node.texts()).unwrap_or_default();
         let extent = Extent::read(section);
         let plain = Self::plain(&object.name, &section.place, object.order, transformation?);
-        Some(Self { is_full, filter, packet_size, group_by, extent, ..plain })
+        Some(Self { is_full, filter, packet_size, group_by, extent, max_errors, ..plain })
     }
 }
 

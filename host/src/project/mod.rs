@@ -23,7 +23,7 @@ pub use flows::{Filter, Load, Transformation};
 pub use names::{FileNames, parse_value};
 pub use problems::{At, Problem, Problems, Severity};
 pub use settings::Settings;
-pub use sources::{ModeColumn, Source};
+pub use sources::{ModeColumn, ROWS, Source};
 pub use tables::TableObject;
 
 use crate::model::{Error, Place, Result};

@@ -6,6 +6,9 @@ use super::{Cursor, Delivers, Expect, Extent, FileNames, Object};
 use crate::formats::{Column, Dialect};
 use crate::model::{Error, Field, FieldType, Mode, RECORDMODE, Result};
 
+/// What a trailer calls the number of rows.
+pub const ROWS: &str = "rows";
+
 #[derive(Debug, Clone)]
 pub struct Source {
     pub name: String,
@@ -88,6 +91,35 @@ impl Source {
         let refuse = |key, message: &str, help: &str| {
             section.get(key).into_iter().for_each(|node| node.refuse(Error::invalid(message).help(help)));
         };
+        let is_placed = |column: &Column| column.wanted.at.is_some();
+        if self.columns.iter().any(is_placed) {
+            let modes = self.recordmode.iter().map(|mode| &mode.column);
+            if let Some(column) =
+                self.columns.iter().chain(modes).find(|column| column.wanted.required && !is_placed(column))
+            {
+                let message = format!(
+                    "this source has fixed widths, but `{}` is not a field with `at`",
+                    column.wanted.headings[0]
+                );
+                refuse("files", &message, "give its characters, as in `at = \"11-20\"`");
+            }
+            if section.get("header").is_none() {
+                refuse(
+                    "files",
+                    "it is not said whether a fixed-width file starts with a line of headings",
+                    "add `header = true` or `header = false`",
+                );
+            }
+        }
+        for name in self.dialect.trailer.iter().flat_map(|trailer| &trailer.names).filter(|name| *name != ROWS) {
+            if !self.columns.iter().any(|column| column.field.is_named(name) && column.field.kind.is_exact_number()) {
+                refuse(
+                    "trailer",
+                    &format!("`{name}` is not an integer or decimal field"),
+                    "a trailer states `{rows}`, or the totals of fields",
+                );
+            }
+        }
         if self.delivers.is_whole() {
             let message = "the rows that a cursor leaves out of a snapshot or window would count as deleted";
             refuse("cursor", message, "remove it: only what has changed is stored anyway");
@@ -115,6 +147,9 @@ fn dialect(section: &Section<'_>) -> Dialect {
         date_format: section.get("date_format").and_then(|node| node.parse()),
         trim: flag("trim"),
         header: flag("header"),
+        quotes: flag("quotes"),
+        sheet: section.get("sheet").and_then(|node| node.scalar()),
+        trailer: section.get("trailer").and_then(|node| node.parse()),
     }
 }
 

@@ -171,6 +171,11 @@ impl<'a> Selector<'a> {
         }
     }
 
+    /// Before each pass over the file.
+    pub fn restart(&self) {
+        lock(&self.seen).rows.clear();
+    }
+
     /// After a pass over the file: whether it has left out rows that are new, so that it must be made again.
     pub fn needs_another_pass(&mut self) -> bool {
         let mut seen = lock(&self.seen);
@@ -179,9 +184,6 @@ impl<'a> Selector<'a> {
         let surplus = alike.filter(|(_, fetched)| *fetched > 0).flat_map(|(rows, fetched)| rows.iter().skip(fetched));
         let surplus: BTreeSet<u64> = surplus.map(|&(_, line, _)| line).collect();
         let is_needed = surplus != self.surplus;
-        if is_needed {
-            seen.rows.clear();
-        }
         self.surplus = surplus;
         is_needed
     }

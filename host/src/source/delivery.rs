@@ -114,22 +114,26 @@ impl Stamp {
 
 /// A source's files in the order in which they load.
 pub fn of_files(root: &Path, source: &Source, naming: &Naming, ledger: &Ledger) -> Result<Vec<Delivery>> {
-    let fields = &source.files.fields;
     let delivery = |path: String| {
-        let (values, misnamed) = source.files.values(&path);
-        let label = Label {
-            source: source.name.clone(),
-            lane: naming.lane.iter().map(|&at| values[at].clone()).collect(),
-            order: naming.order.iter().map(|&at| (fields[at].kind, values[at].clone())).collect(),
-            values: fields.iter().map(|field| field.name.clone()).zip(values).collect(),
-        };
         // A file that cannot be looked at is pending, so that its request says why.
         let entry = ledger.get(&path).and_then(|entries| recognise(root, &path, entries));
-        Delivery { label, misnamed, ..Delivery::pending(path) }.known_as(entry)
+        named(source, naming, path).known_as(entry)
     };
     let mut deliveries: Vec<Delivery> = matching_files(root, &source.files.glob)?.into_iter().map(delivery).collect();
     deliveries.sort_by(|a, b| in_order((&a.label, &a.path), (&b.label, &b.path)));
     Ok(deliveries)
+}
+
+/// A pending file, with what its name says.
+pub fn named(source: &Source, naming: &Naming, path: String) -> Delivery {
+    let (fields, (values, misnamed)) = (&source.files.fields, source.files.values(&path));
+    let label = Label {
+        source: source.name.clone(),
+        lane: naming.lane.iter().map(|&at| values[at].clone()).collect(),
+        order: naming.order.iter().map(|&at| (fields[at].kind, values[at].clone())).collect(),
+        values: fields.iter().map(|field| field.name.clone()).zip(values).collect(),
+    };
+    Delivery { label, misnamed, ..Delivery::pending(path) }
 }
 
 /// The entry that has a file's content, and its new one if the file's stamp is another.

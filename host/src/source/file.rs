@@ -7,7 +7,8 @@ use arrow::array::{Array, ArrayRef, AsArray, Scalar, UInt32Array};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{is_null, take};
 
-use super::{Delivered, Delivery, Input, Piece, Pieces, Stamp};
+use super::totals::Totals;
+use super::{Delivered, Delivery, Input, Piece, Pieces, Stamp, Texts};
 use crate::formats::{Column, Decoded, Digest, Layout, Notation, Reader};
 use crate::model::parallel::lock;
 use crate::model::{Error, Fault, Mode, Packet, Place, RECORDMODE, Result, Row, text};
@@ -15,7 +16,7 @@ use crate::project::{Delivers, ModeColumn, Source, parse_value};
 use crate::warehouse::{Entry, State};
 
 /// Headings by which extracts usually name their record mode.
-const MODE_HEADINGS: [&str; 3] = [RECORDMODE, "0recordmode", "rocancel"];
+pub const MODE_HEADINGS: [&str; 3] = [RECORDMODE, "0recordmode", "rocancel"];
 
 pub struct FileInput<'a> {
     root: &'a Path,
@@ -32,6 +33,7 @@ pub struct FileInput<'a> {
     pub notation: Arc<Notation>,
     /// For the first pass, which also hashes the file.
     reader: Mutex<Option<Reader>>,
+    totals: Mutex<Totals>,
 }
 
 impl<'a> FileInput<'a> {
@@ -60,7 +62,20 @@ impl<'a> FileInput<'a> {
             .help(format!("add `recordmode = \"{heading}\"` to the source `{}`", source.name)));
         }
         let (notation, reader) = (Arc::new(layout.notation()), Mutex::new(Some(reader)));
-        Ok(Self { root, path, source, packet_size, feeds_key, named, stamp, digest, layout, notation, reader })
+        Ok(Self {
+            root,
+            path,
+            source,
+            packet_size,
+            feeds_key,
+            named,
+            stamp,
+            digest,
+            layout,
+            notation,
+            reader,
+            totals: Mutex::default(),
+        })
     }
 
     /// For a load that writes no row group of each piece.
@@ -88,7 +103,8 @@ impl<'a> FileInput<'a> {
     }
 
     fn packet(&self, decoded: Decoded) -> Result<Delivered> {
-        let (Decoded { number, lines, mut columns, mut faults }, source) = (decoded, self.source);
+        lock(&self.totals).add(self.source, &decoded)?;
+        let (Decoded { number, lines, mut columns, mut faults, .. }, source) = (decoded, self.source);
         let usual = if source.delivers == Delivers::Additive { Mode::Additive } else { Mode::After };
         let mut rows: Vec<Row> = lines.into_iter().map(|line| Row::new(line, usual)).collect();
         for (at, value) in &self.named {
@@ -160,6 +176,7 @@ impl Input for FileInput<'_> {
     fn pieces(&self) -> Result<Pieces<'_>> {
         let reader =
             lock(&self.reader).take().map_or_else(|| open(self.root, self.path, self.source, self.packet_size), Ok)?;
+        *lock(&self.totals) = Totals::default();
         let packets = |piece| {
             Box::new(self.layout.decode(piece, &self.notation).map(|decoded| self.packet(decoded?))) as Piece<'_>
         };
@@ -168,6 +185,40 @@ impl Input for FileInput<'_> {
 
     fn place(&self, line: u64) -> Place {
         Place::line(self.path, line)
+    }
+
+    fn texts(&self, lines: &[u64]) -> Result<Vec<Texts>> {
+        let source = self.source;
+        let texts = |mut cells: Vec<String>| {
+            let letter = source.recordmode.as_ref().and_then(|own| cells.pop().map(|letter| (own, letter)));
+            // The source's own letters become the usual ones, and its words for NULL become nothing.
+            let mode =
+                letter.map(|(own, letter)| self.mode(own, letter.trim()).map_or(letter, |mode| mode.letter().into()));
+            let cells = source
+                .columns
+                .iter()
+                .zip(cells)
+                .enumerate()
+                .filter(|(_, (column, _))| !column.field.is_named(RECORDMODE));
+            let cell = |(at, (column, cell)): (usize, (&Column, String))| {
+                let cell = if source.dialect.trim { cell.trim() } else { &cell };
+                let named = self
+                    .named
+                    .iter()
+                    .find(|(named, _)| *named == at && cell.is_empty())
+                    .map(|(_, value)| text::value(value, 0));
+                (
+                    column.field.name.clone(),
+                    named.unwrap_or(if column.null.iter().any(|null| null == cell) { "" } else { cell }.into()),
+                )
+            };
+            cells.map(cell).chain(mode.map(|mode| (RECORDMODE.into(), mode))).collect()
+        };
+        Ok(self.layout.cells_of(lines)?.into_iter().map(texts).collect())
+    }
+
+    fn conclude(&self) -> Result<()> {
+        lock(&self.totals).check(self.source, self.path, &self.notation)
     }
 
     fn progress(&self) -> (u64, u64) {

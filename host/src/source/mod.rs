@@ -4,12 +4,15 @@ mod cursor;
 mod delivery;
 mod file;
 mod regroup;
+mod stacked;
 mod table;
+mod totals;
 
 pub use cursor::Selector;
-pub use delivery::{Delivery, Naming, Stamp, in_order, of_files, of_journal};
-pub use file::FileInput;
+pub use delivery::{Delivery, Naming, Stamp, in_order, named, of_files, of_journal};
+pub use file::{FileInput, MODE_HEADINGS};
 pub use regroup::{by_group, by_origin, merged};
+pub use stacked::StackedInput;
 pub use table::{TableInput, TableRows};
 
 use crate::model::{Fault, Packet, Place, Result};
@@ -22,6 +25,9 @@ pub type Piece<'a> = Box<dyn Iterator<Item = Result<Delivered>> + Send + 'a>;
 
 pub type Pieces<'a> = Box<dyn Iterator<Item = Result<Piece<'a>>> + Send + 'a>;
 
+/// The names of fields, each with its value.
+pub type Texts = Vec<(String, String)>;
+
 /// What a request reads.
 pub trait Input: Sync {
     /// Reads from the start, each time it is called.
@@ -29,6 +35,14 @@ pub trait Input: Sync {
 
     /// Where a row with this origin came from.
     fn place(&self, origin: u64) -> Place;
+
+    /// The rows with some rising origins as they were delivered: the text of each field, and of the record mode.
+    fn texts(&self, origins: &[u64]) -> Result<Vec<Texts>>;
+
+    /// After a pass over all pieces: whether they were all that there should be.
+    fn conclude(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// How much has been read, and of how much.
     fn progress(&self) -> (u64, u64);

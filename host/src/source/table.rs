@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, AsArray};
 
-use super::{Input, Piece, Pieces};
-use crate::model::{Field, Mode, Packet, Place, Result, Row, Table, TableKind};
+use super::{Input, Piece, Pieces, Texts};
+use crate::model::{Field, Mode, Packet, Place, Result, Row, Table, TableKind, text};
 use crate::warehouse::{Part, Selection};
 
 /// The rows of a table that a request reads.
@@ -77,6 +77,12 @@ impl<'a> TableInput<'a> {
         Ok(Box::new(part.batches(&self.fields, self.packet_size)?.zip(starts).zip(first_packet..).flat_map(packets)))
     }
 
+    /// The key that a row has in its table.
+    pub fn key(&self, origin: u64) -> Result<crate::model::fingerprint::Key> {
+        let part = &self.parts[(origin >> 32) as usize].0;
+        Ok(part.file.entry(part.rows.select(origin as u32).unwrap_or(u32::MAX))?.0)
+    }
+
     fn with_modes(&self, mut packet: Packet) -> Result<Packet> {
         if let Some(letters) = packet.columns.pop_if(|_| self.table.kind == TableKind::Journal) {
             for (row, letter) in packet.rows.iter_mut().zip(letters.as_string::<i32>()) {
@@ -111,6 +117,22 @@ impl Input for TableInput<'_> {
                 .unwrap_or_default(),
         };
         Place::file(format!("{} ({key})", self.table.name))
+    }
+
+    fn texts(&self, origins: &[u64]) -> Result<Vec<Texts>> {
+        let (fields, mut rows) = (self.table.fields_and_stamps(), Vec::new());
+        for origins in origins.chunk_by(|a, b| a >> 32 == b >> 32) {
+            let columns = self.parts[(origins[0] >> 32) as usize].0.read(&fields)?;
+            let texts = |&origin: &u64| {
+                fields
+                    .iter()
+                    .zip(&columns)
+                    .map(|(field, column)| (field.name.clone(), text::value(column, origin as u32 as usize)))
+                    .collect()
+            };
+            rows.extend(origins.iter().map(texts));
+        }
+        Ok(rows)
     }
 
     fn progress(&self) -> (u64, u64) {

@@ -38,13 +38,27 @@ struct Work {
 impl<'a> Transformer<'a> {
     /// Filter routines run here, once for the request; what they ask for goes to `tally`.
     pub fn new(pipeline: &'a Pipeline, context: &'a Context, tally: &mut Tally) -> Result<Self> {
+        Self::of_first(pipeline.steps.len(), pipeline, context, tally)
+    }
+
+    /// Runs only the routines that check a file.
+    pub fn of_checks(pipeline: &'a Pipeline, context: &'a Context) -> Result<Self> {
+        let checks = pipeline.steps.iter().take_while(|step| step.phase == Phase::Check).count();
+        Self::of_first(checks, pipeline, context, &mut Tally::default())
+    }
+
+    pub fn has_steps(&self) -> bool {
+        !self.operations.is_empty()
+    }
+
+    fn of_first(steps: usize, pipeline: &'a Pipeline, context: &'a Context, tally: &mut Tally) -> Result<Self> {
         let field_messages = FieldMessages::default();
         let functions =
             || pipeline.functions.iter().map(|routine| routine.function(context, &field_messages)).collect();
         let engine = std::cell::LazyCell::new(|| context.environment.engine(functions()));
         tally.steps.resize_with(pipeline.steps.len(), StepTally::default);
         let mut operations: Vec<Box<dyn Operation + 'a>> = Vec::new();
-        for (position, step) in pipeline.steps.iter().enumerate() {
+        for (position, step) in pipeline.steps.iter().enumerate().take(steps) {
             let (reads, writes) =
                 (pipeline.fields(step.reads.iter().copied()), pipeline.fields(step.writes.iter().map(|write| write.0)));
             let slots = || step.reads.iter().map(|&slot| pipeline.slots[slot].clone()).collect::<Vec<_>>();

@@ -20,6 +20,8 @@ pub struct Tally {
     pub read: u64,
     pub filtered: u64,
     pub rejected: u64,
+    /// `bad_rows` is to have them all.
+    pub keeps_all: bool,
     /// The first of the rejected rows.
     pub bad_rows: Vec<Rejected>,
     /// The row at which a routine failed the request.
@@ -38,9 +40,13 @@ pub struct StepTally {
 }
 
 impl Tally {
+    pub fn keeping_all() -> Self {
+        Self { keeps_all: true, ..Self::default() }
+    }
+
     /// Whether there is no point in reading on.
     pub fn is_lost(&self) -> bool {
-        self.fatal.is_some() || self.bad_rows.len() >= KEPT
+        self.fatal.is_some() || (self.bad_rows.len() >= KEPT && !self.keeps_all)
     }
 
     pub fn add(&mut self, other: Self) {
@@ -80,7 +86,7 @@ impl Tally {
     fn keep_bad_rows(&mut self, more: Vec<Rejected>) {
         self.bad_rows.extend(more);
         self.bad_rows.sort_by_key(|row| row.origin);
-        self.bad_rows.truncate(KEPT);
+        self.bad_rows.truncate(if self.keeps_all { usize::MAX } else { KEPT });
     }
 
     pub(super) fn note_effects(&mut self, step: usize, effects: Effects) {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::data_file::DataFile;
 use super::version::Version;
-use super::{Entry, Newest, Pointer, Request, Selection, TableChange, Taken, Warehouse};
+use super::{Entry, Newest, Pointer, Request, Selection, StackChange, TableChange, Taken, Warehouse};
 use crate::model::{Error, Result, Table};
 
 /// The `until` of a hold that has not ended.
@@ -54,12 +54,13 @@ pub struct Commit<'a> {
     pub taken: Option<Taken>,
     pub slices: Vec<Newest>,
     pub cursor: Option<Pointer>,
+    pub stack: StackChange,
 }
 
 impl<'a> Commit<'a> {
     pub fn new(table: &'a Table, change: TableChange) -> Self {
-        let (control, slices) = Default::default();
-        Self { table, change, state: None, control, entry: None, taken: None, slices, cursor: None }
+        let (control, slices, stack) = Default::default();
+        Self { table, change, state: None, control, entry: None, taken: None, slices, cursor: None, stack }
     }
 }
 
@@ -105,6 +106,7 @@ impl Warehouse {
             commit.taken.iter().try_for_each(|taken| self.put_taken(load.target, taken))?;
             commit.slices.iter().try_for_each(|newest| self.put_newest(load, newest))?;
             commit.cursor.iter().try_for_each(|pointer| self.put_pointer(load, pointer))?;
+            self.change_stack(load, &commit.stack)?;
             commit.control.iter().try_for_each(|(name, value)| self.set_control(name, value))
         })
     }
@@ -114,7 +116,7 @@ impl Warehouse {
         Ok(self.catalog.execute("INSERT INTO requests VALUES (?, ?, ?, ?, ?)", row).map(drop)?)
     }
 
-    fn put_change(&self, table: &str, request: i64, change: TableChange) -> Result<()> {
+    pub(super) fn put_change(&self, table: &str, request: i64, change: TableChange) -> Result<()> {
         if let Some(file) = change.new_file {
             self.catalog.execute("INSERT INTO files VALUES (?, ?, ?)", [&file.name, table, &to_json(&file.facts)?])?;
         }

@@ -80,3 +80,11 @@ CREATE TABLE control (
     name TEXT PRIMARY KEY,
     value TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+CREATE TABLE stack (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    load TEXT NOT NULL,
+    target TEXT NOT NULL,
+    row TEXT NOT NULL
+) STRICT;
+CREATE INDEX stack_by_load ON stack (load, target);

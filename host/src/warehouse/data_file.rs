@@ -50,7 +50,7 @@ impl DataFile {
 
     /// The request that wrote it.
     pub fn request(&self) -> u64 {
-        self.name.parse().unwrap_or(0)
+        self.name.trim_end_matches(super::merge::MERGED).parse().unwrap_or(0)
     }
 
     pub fn all_rows(&self) -> RoaringBitmap {

@@ -21,6 +21,8 @@ pub struct Taken {
     pub made_by: u64,
     /// The load's definition then.
     pub definition: String,
+    /// It left delivered rows in the error stack, or took them from there.
+    pub uses_stack: bool,
     /// The control values that it read.
     pub control: BTreeMap<String, String>,
     /// There is none if it read a store or cube for another.

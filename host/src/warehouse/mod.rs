@@ -11,9 +11,11 @@ mod encoding;
 mod history;
 mod index;
 mod ledger;
+mod merge;
 mod replace;
 mod request;
 mod shape;
+mod stack;
 mod version;
 mod writer;
 
@@ -34,6 +36,7 @@ pub use difference::Difference;
 pub use history::{Label, Newest, Period, Pointer, Receipt, Taken};
 pub use ledger::{Entry, Ledger, State};
 pub use request::{Level, Message, Request, Status, StepReport};
+pub use stack::{StackChange, Stacked, Whereabouts};
 pub use version::{Address, Found, Selection, StoredFile, Version};
 pub use writer::{Chunk, Encoder, FileWriter, Rows, Target};
 
@@ -146,7 +149,7 @@ impl Warehouse {
         for table in fs::read_dir(&tables).doing("list", &tables)?.flatten() {
             for path in fs::read_dir(table.path()).into_iter().flatten().flatten().map(|entry| entry.path()) {
                 let name = path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
-                let is_ours = name.bytes().all(|byte| byte.is_ascii_digit())
+                let is_ours = name.trim_end_matches(merge::MERGED).bytes().all(|byte| byte.is_ascii_digit())
                     && path
                         .extension()
                         .is_some_and(|extension| extension == data_file::DATA || extension == data_file::INDEX);

@@ -1,0 +1,162 @@
+//! Tells what form a file has, and opens it as delimited text at its first row.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::columnar;
+use super::decode::{self, Digest, Encoding};
+use super::delimited::{Dialect, Wanted};
+use super::fixed::Fixed;
+use super::header::Header;
+use super::lines::{Rewritten, Unquoted, write_record};
+use super::list::List;
+use super::pieces::{Pieces, most_text, too_much_text};
+use super::workbook::Workbook;
+use crate::model::{Error, IoContext, Place, Result, text};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Form {
+    /// With its delimiter.
+    Delimited(u8),
+    List,
+    Fixed,
+    /// With its name, if the workbook has others.
+    Sheet(Option<String>),
+    Parquet,
+}
+
+pub struct Opened {
+    pub form: Form,
+    pub pieces: Pieces,
+    /// There is none if the file is all blank.
+    pub header: Option<Header>,
+    pub encoding: Encoding,
+    pub digest: Digest,
+}
+
+struct Opener<'a> {
+    path: &'a Path,
+    file: &'a str,
+    bytes: u64,
+    dialect: &'a Dialect,
+    wanted: &'a [Wanted],
+}
+
+/// `file` is what messages call the file.
+pub fn open(path: &Path, file: &str, dialect: &Dialect, wanted: &[Wanted]) -> Result<Opened> {
+    let (mut start, name) = (Vec::new(), Path::new(file));
+    let bytes = File::open(path)
+        .and_then(|raw| (&raw).take(5).read_to_end(&mut start).and_then(|_| raw.metadata()))
+        .doing("read", name)?
+        .len();
+    let opener = Opener { path, file, bytes, dialect, wanted };
+    let binary = match start.as_slice() {
+        [b'P', b'K', 3, 4, _] => opener.sheet()?,
+        b"PAR1\x15" => {
+            opener.rewritten(Form::Parquet, columnar::read(path, dialect.decimal).doing("read", name)?, true)?
+        }
+        b"\xd0\xcf\x11\xe0\xa1" => {
+            let error = Error::failed("this is an xls workbook, or one with a password").at(&Place::file(file));
+            return Err(error.help("save it as xlsx without a password, or as CSV"));
+        }
+        _ => return opener.text(),
+    };
+    Ok(Opened { digest: Digest::of(path).doing("read", name)?, ..binary })
+}
+
+impl Opener<'_> {
+    fn text(&self) -> Result<Opened> {
+        let (dialect, digest) = (self.dialect, Digest::default());
+        let (input, encoding) =
+            decode::open(self.path, dialect.encoding, digest.clone()).doing("read", Path::new(self.file))?;
+        let mut placed: Vec<&Wanted> = self.wanted.iter().filter(|column| column.at.is_some()).collect();
+        let opened = if placed.is_empty() {
+            self.delimited(input)?
+        } else {
+            let mut seen = std::collections::HashSet::new();
+            placed.retain(|column| seen.insert(&column.headings));
+            let mut header = Vec::new();
+            write_record(placed.iter().map(|column| &column.headings[0]), &mut header);
+            header.push(b'\n');
+            let fields = placed.iter().filter_map(|column| column.at.clone()).collect();
+            let fixed = Fixed { fields, has_header: dialect.header, trailer: dialect.trailer.clone(), header: None };
+            self.rewritten(Form::Fixed, Rewritten::new(input, fixed, header), true)?
+        };
+        Ok(Opened { encoding, digest, ..opened })
+    }
+
+    fn delimited(&self, input: Box<dyn Read + Send>) -> Result<Opened> {
+        let pieces = Pieces::start(self.file, input, self.bytes)?;
+        let header = Header::find(&pieces.text, pieces.is_end, self.file, self.dialect, self.wanted)?;
+        let delimiter = header.as_ref().map_or(b',', |header| header.delimiter);
+        let list = header.as_ref().filter(|_| delimiter == b'|' && self.dialect.header);
+        if let Some(list) = list.and_then(|header| List::recognise(&pieces.text, header.line, header.start)) {
+            return self.rewritten(Form::List, Rewritten::new(pieces.into_input(), list, Vec::new()), false);
+        }
+        if !self.dialect.quotes {
+            return self.rewritten(
+                Form::Delimited(delimiter),
+                Rewritten::new(pieces.into_input(), Unquoted(delimiter), Vec::new()),
+                false,
+            );
+        }
+        Ok(at_first_row(Form::Delimited(delimiter), pieces, header))
+    }
+
+    /// `has_own_header` says that the text starts with a header that is no line of the file.
+    fn rewritten(&self, form: Form, text: impl Read + Send + 'static, has_own_header: bool) -> Result<Opened> {
+        let mut pieces = Pieces::start(self.file, Box::new(text), self.bytes)?;
+        let dialect =
+            Dialect { delimiter: Some(b','), header: self.dialect.header || has_own_header, ..self.dialect.clone() };
+        let header = Header::find(&pieces.text, pieces.is_end, self.file, &dialect, self.wanted)?;
+        (pieces.line, pieces.counts_records) = (u64::from(!has_own_header), true);
+        Ok(at_first_row(form, pieces, header))
+    }
+
+    /// Unless a sheet is named, it is the one that has the header.
+    fn sheet(&self) -> Result<Opened> {
+        let (name, place) = (Path::new(self.file), Place::file(self.file));
+        if !Workbook::is_within(self.path, most_text(self.bytes)).doing("read", name)? {
+            return Err(too_much_text().at(&place));
+        }
+        let mut first = Some(Workbook::open(self.path).doing("read", name)?);
+        let all = first.iter().flat_map(Workbook::sheets).collect::<Vec<_>>();
+        let is_meant = |(sheet, is_shown): &&(String, bool)| {
+            self.dialect.sheet.as_ref().map_or(*is_shown, |named| named.trim().eq_ignore_ascii_case(sheet.trim()))
+        };
+        let (mut found, mut errors) = (Vec::new(), Vec::new());
+        for (sheet, _) in all.iter().filter(is_meant) {
+            let workbook = first.take().map_or_else(|| Workbook::open(self.path), Ok);
+            let text: io::Result<_> = workbook.and_then(|workbook| workbook.read(sheet.clone(), self.dialect.decimal));
+            match self.rewritten(Form::Sheet((all.len() > 1).then(|| sheet.clone())), text.doing("read", name)?, false)
+            {
+                Ok(opened) => found.push((sheet, opened)),
+                Err(error) => {
+                    errors.push(if all.len() > 1 { error.within(format!("in the sheet `{sheet}`")) } else { error })
+                }
+            }
+        }
+        let blank = found.extract_if(.., |(_, opened)| opened.header.is_none()).last();
+        if found.len() > 1 && !self.wanted.is_empty() {
+            let error = Error::failed(format!(
+                "the sheets {} all have the header",
+                text::listed(found.iter().map(|(sheet, _)| sheet))
+            ));
+            return Err(error.at(&place).help("name one, as in `sheet = \"Data\"`"));
+        }
+        let opened = found.into_iter().next().or(blank.filter(|_| errors.is_empty())).map(|(_, opened)| opened);
+        opened.ok_or_else(|| {
+            errors.into_iter().next().unwrap_or_else(|| {
+                let error =
+                    Error::failed(format!("there is no sheet `{}`", self.dialect.sheet.clone().unwrap_or_default()));
+                error.at(&place).note(format!("the workbook has {}", text::listed(all.iter().map(|(sheet, _)| sheet))))
+            })
+        })
+    }
+}
+
+fn at_first_row(form: Form, mut pieces: Pieces, header: Option<Header>) -> Opened {
+    pieces.skip(header.as_ref().map_or(pieces.text.len(), |header| header.end));
+    Opened { form, pieces, header, encoding: Encoding::default(), digest: Digest::default() }
+}

@@ -1,0 +1,78 @@
+//! The error stack: bad rows, and those that wait behind them, as they were delivered.
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::catalog::to_json;
+use super::{Label, LoadId, Warehouse};
+use crate::formats::Settlement;
+use crate::model::fingerprint::Key;
+use crate::model::ordinal::Ordinal;
+use crate::model::{BadRow, Result};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Stacked {
+    /// Rises in the order of delivery, and is never given again. It is 0 until the row is stored.
+    #[serde(skip)]
+    pub id: u64,
+    /// The request that it came with.
+    pub request: u64,
+    /// The request that last tried it.
+    pub tried_by: u64,
+    pub fault: BadRow,
+    /// The text of each field, and of the record mode.
+    pub texts: Vec<(String, String)>,
+    /// Its cells may be in the wrong fields.
+    pub is_misshapen: bool,
+    pub whereabouts: Whereabouts,
+    pub label: Label,
+    pub notation: Settlement,
+    /// The fields that are negated if it is a before image.
+    pub negated: Vec<String>,
+}
+
+/// Where a row belongs, as far as that can be read.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Whereabouts {
+    /// In the target; for a row of a store or cube, in that.
+    pub keys: Vec<Key>,
+    pub slice: Vec<String>,
+    pub period: Option<Ordinal>,
+}
+
+#[derive(Default)]
+pub struct StackChange {
+    pub removed: Vec<u64>,
+    pub put: Vec<Stacked>,
+}
+
+impl Warehouse {
+    /// In the order of delivery.
+    pub fn stack(&self, load: LoadId<'_>) -> Result<Vec<Stacked>> {
+        let sql = "SELECT '[' || id || ',' || row || ']' FROM stack WHERE load = ? AND target = ? ORDER BY id";
+        Ok(self
+            .select(sql, [load.name, load.target])?
+            .into_iter()
+            .map(|(id, row): (u64, Stacked)| Stacked { id, ..row })
+            .collect())
+    }
+
+    pub fn stack_size(&self, load: LoadId<'_>) -> Result<u64> {
+        let sql = "SELECT CAST(count(*) AS TEXT) FROM stack WHERE load = ? AND target = ?";
+        Ok(self.select(sql, [load.name, load.target])?.pop().unwrap_or(0))
+    }
+
+    pub fn change_stack(&self, load: LoadId<'_>, change: &StackChange) -> Result<()> {
+        self.atomically(|| {
+            for id in &change.removed {
+                self.catalog.prepare_cached("DELETE FROM stack WHERE id = ?")?.execute([id.cast_signed()])?;
+            }
+            for row in &change.put {
+                let values =
+                    params![Some(row.id.cast_signed()).filter(|&id| id > 0), load.name, load.target, to_json(row)?];
+                self.catalog.prepare_cached("REPLACE INTO stack VALUES (?, ?, ?, ?)")?.execute(values)?;
+            }
+            Ok(())
+        })
+    }
+}
