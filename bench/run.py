@@ -6,11 +6,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import checks
 import deltas
 import files
 import loads
 import routines
 from tools import BENCH, Tools
+
+PARTS = {"loads": loads.compare, "deltas": deltas.compare, "checks": checks.compare, "routines": routines.compare}
 
 
 def build() -> Path:
@@ -23,7 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--repeats", type=int, default=5, help="each figure is the median of so many runs")
-    parser.add_argument("--only", choices=["loads", "deltas", "routines"])
+    parser.add_argument("--only", choices=PARTS)
     parser.add_argument("--work", type=Path, default=BENCH / "work", help="where files and warehouses go")
     parser.add_argument("--project", type=Path, default=BENCH / "purchasing", help="Afterimage's project for the job")
     arguments = parser.parse_args()
@@ -33,7 +36,7 @@ def main() -> None:
     files.generate(data, arguments.rows)
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir()
-    for name, compare in {"loads": loads.compare, "deltas": deltas.compare, "routines": routines.compare}.items():
+    for name, compare in PARTS.items():
         if arguments.only in (None, name):
             compare(tools, scratch, arguments.repeats)
             print()

@@ -152,7 +152,7 @@ fn random_cells_come_back_as_written_however_the_file_is_cut() {
     let csv = names.iter().enumerate().fold(String::from("id,name\r\n"), |csv, (id, name)| {
         csv + &format!("{id},\"{}\"\r\n", name.replace('"', "\"\""))
     });
-    for (size, threads) in [(7, 3), (8192, 1)] {
+    for (size, threads) in [(7, 3), (8192, 1), (500, 4)] {
         let project: Project = things("id = \"integer\", name = \"text\"", "");
         project
             .append(&format!("[load.all]\ntransformation = \"things_in\"\npacket_size = {size}"))

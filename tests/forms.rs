@@ -161,22 +161,3 @@ fn a_file_that_unpacks_without_end_is_refused() {
     let project = things("id = \"integer\"", "");
     project.deliver("1.zst", packed.finish().unwrap()).exits(1).says("more than 500 times its size");
 }
-
-/// The files are large enough to be cut into several pieces.
-#[test]
-fn how_a_file_is_split_never_changes_what_is_read() {
-    for (seed, (threads, size)) in [(1, 8192), (4, 8192), (3, 7), (4, 1000)].into_iter().enumerate() {
-        let mut random = fastrand::Rng::with_seed(seed as u64);
-        let parts = ["\n", "\r\n", "\r", "\"", ",", "\n7,x\n", "é", &"x".repeat(900)];
-        let (mut file, mut expected) = (String::from("id,text\n"), Vec::new());
-        while file.len() < 9 << 20 {
-            let text: String = (0..random.usize(..12)).map(|_| parts[random.usize(..parts.len())]).collect();
-            file += &format!("{},\"<{}>\"{}", expected.len(), text.replace('"', "\"\""), parts[random.usize(..3)]);
-            expected.push(format!("<{text}>"));
-        }
-        let project = things(r#"id = "integer", text = "text""#, "");
-        project.append(&format!("[load.l]\ntransformation = \"things_in\"\npacket_size = {size}"));
-        project.write("inbox/1", file).call(&format!("run --threads {threads}")).exits(0);
-        assert!(project.sql("select text from things order by id") == expected, "seed {seed}");
-    }
-}

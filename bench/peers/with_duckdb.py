@@ -22,8 +22,8 @@ DATA = [*list(COLUMNS)[2:], "country"]
 PADDED_VENDOR = "if(try_cast(vendor AS UBIGINT) IS NULL, vendor, lpad(vendor, 10, '0'))"
 
 
-def scan(file: Path) -> str:
-    return f"""read_csv('{file}', auto_detect = false, header = true, escape = '"', columns = {COLUMNS})"""
+def scan(file: Path, options: str = "") -> str:
+    return f"""read_csv('{file}', {options} auto_detect = false, header = true, escape = '"', columns = {COLUMNS})"""
 
 
 def cleansed(items: str, vendors: Path) -> str:
