@@ -105,7 +105,7 @@ fn a_bad_row_of_a_snapshot_is_not_a_deleted_one() {
     project.deliver("1", format!("{HEADER}1,1,,\n2,2,,\n3,3,,\n")).exits(0);
     project.deliver("2", format!("{HEADER}1,bad,,\n2,5,,\n")).exits(0);
     assert_eq!((rows(&project), waiting(&project)), (vec!["1|1.0".into(), "2|5.0".into()], vec!["2:2".into()]));
-    project.deliver("3", format!("{HEADER}one,1,,\n2,6,,\n")).exits(3).says("because its key cannot be read");
+    project.deliver("3", format!("{HEADER}one,1,,\n2,6,,\n")).exits(3).says("would be taken for a deleted one");
     project.deliver("3", format!("{HEADER}1,7,,\n2,6,,\n")).exits(0);
     assert_eq!((rows(&project), waiting(&project)), (vec!["1|7.0".into(), "2|6.0".into()], vec![]));
 
@@ -137,4 +137,60 @@ fn a_stacked_row_of_a_store_counts_as_filtered_until_it_changes() {
     project.call("errors replay l").exits(2).says("are rows of `things`");
     project.edit("afterimage.toml", "60 / n", "60 / nullif(n, 0)").run().exits(0);
     assert!(waiting(&project).is_empty());
+}
+
+#[test]
+fn a_row_without_a_key_is_outdated_by_any_later_row_of_that_key() {
+    // The later rows are in the same file, or leave the stored values as they were.
+    for (second, third) in [("one,5,,\n1,1,,\n", "2,2,,\n"), ("one,5,,\n", "1,3,,\n1,1,,\n")] {
+        let project = stacking("after-images", "");
+        for (name, lines) in [("1", "1,1,,\n"), ("2", second), ("3", third)] {
+            project.deliver(name, format!("{HEADER}{lines}")).exits(0);
+        }
+        correct(&project, ",one,", ",1,").exits(0).says("would bring back older values");
+        assert_eq!(rows(&project)[0], "1|1.0");
+    }
+}
+
+#[test]
+fn a_row_without_a_key_follows_an_earlier_row_of_its_file() {
+    let project = stacking("after-images", "");
+    project.deliver("1", format!("{HEADER}1,1,,\none,5,,\n")).exits(0);
+    correct(&project, ",one,", ",1,").exits(0);
+    assert_eq!((rows(&project), waiting(&project)), (vec!["1|5.0".into()], vec![]));
+}
+
+#[test]
+fn a_pair_is_discarded_whole() {
+    let project = stacking("before-after-images", "");
+    project.deliver("1", format!("{HEADER}1,5,,N\n1,-5,,X\n1,bad,,\n")).exits(0);
+    assert_eq!(waiting(&project), ["1:3", "1:4"]);
+    project.call("errors discard 2").exits(0);
+    assert_eq!((rows(&project), waiting(&project)), (vec!["1|5.0".into()], vec![]));
+}
+
+#[test]
+fn differences_that_are_sent_again_do_not_count_twice() {
+    let project = stacking("additive", "");
+    project.edit("afterimage.toml", "to = \"things\"", "to = \"things\"\nsum = [\"n\"]");
+    project.deliver("1", format!("{HEADER}1,1,,\n2,bad,,\n")).exits(0);
+    project.deliver("1", format!("{HEADER}1,1,,\n2,2,,\n")).exits(3);
+    assert_eq!(rows(&project), ["1|1.0"]);
+}
+
+#[test]
+fn the_first_row_of_a_journals_delivery_waits_like_any_other() {
+    let project = Project::new(
+        r#"
+        source.file = { files = "inbox/*", delivers = "after-images", fields = { id = "integer", n = "integer" } }
+        journal.raw = { like = "file" }
+        store.things = { like = "file", key = ["id"] }
+        transformation.raw_in = { from = "file", to = "raw" }
+        transformation.things_in = { from = "raw", to = "things", rules.n = "60 / n" }
+        load.l = { transformation = "things_in", on_error = "stack" }
+        "#,
+    );
+    project.deliver("1", "id,n\n1,0\n").exits(0);
+    project.deliver("2", "id,n\n1,2\n2,3\n").exits(0);
+    assert_eq!((project.table("things"), waiting(&project).len()), (vec!["2|20".into()], 2));
 }

@@ -163,3 +163,11 @@ fn random_cells_come_back_as_written_however_the_file_is_cut() {
         project.deliver("2.csv", csv.clone() + "bad,x").exits(1).says(&format!("2.csv:{line}: id"));
     }
 }
+
+#[test]
+fn scientific_notation_reads_if_it_has_lost_no_digit() {
+    let project = things("id = \"integer\", n = \"decimal(9,5)\"", "");
+    project.deliver("1.csv", "id,n\n1.0E+1,-3.0025E+02\n2,1e-05\n").exits(0);
+    assert_eq!(project.table("things"), ["10|-300.25000", "2|0.00001"]);
+    project.deliver("2.csv", "id,n\n1.2345678901234568e+16,1\n").exits(1).says("lost digits");
+}

@@ -161,3 +161,18 @@ fn a_file_that_unpacks_without_end_is_refused() {
     let project = things("id = \"integer\"", "");
     project.deliver("1.zst", packed.finish().unwrap()).exits(1).says("more than 500 times its size");
 }
+
+#[test]
+fn a_total_row_is_skipped_where_its_star_fills_the_cell() {
+    let project = things(r#"id = "integer", n = "integer""#, "");
+    project.deliver("1", "---------\n| |id| n|\n|-------|\n| | 1| 2|\n|*|  | 2|\n---------\n").exits(0);
+    assert_eq!(project.table("things"), ["1|2"]);
+}
+
+#[test]
+fn a_workbooks_text_cells_settle_their_own_notation() {
+    let project = things(FIELDS, "");
+    let book = workbook(|sheet| _ = sheet.write(3, 4, "2,5").unwrap().write(5, 4, "1.234").unwrap());
+    project.deliver("1.xlsx", book).exits(0);
+    assert_eq!(project.sql("select amount from things order by id"), ["2.500", "1234.000"]);
+}

@@ -62,3 +62,9 @@ fn a_project_without_a_file_is_sound() {
     project.remove("afterimage.toml").call("init").exits(0);
     project.call("run").exits(0).says("nothing to do");
 }
+
+#[test]
+fn the_header_line_can_be_stated() {
+    assert_eq!(loaded("a.csv", "a,b\nc,d\n", "--header 0").0.sql("select column_1 from a order by 1"), ["a", "c"]);
+    assert_eq!(loaded("a.csv", "Export,May\nx,y\nc,d\n", "--header 2").0.sql("select x, y from a"), ["c|d"]);
+}

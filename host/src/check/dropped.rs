@@ -25,7 +25,8 @@ pub fn key(load: &LoadPlan) -> Option<Projection> {
     };
     let applies = load.target.kind == TableKind::Store
         && !holder.aggregates
-        && matches!(holder.feed, Feed::AfterImages | Feed::BeforeAfterImages)
+        && (matches!(holder.feed, Feed::AfterImages | Feed::BeforeAfterImages)
+            || (matches!(holder.feed, Feed::Snapshots { .. }) && load.max_errors.is_some()))
         && pipeline.steps.iter().any(|step| step.drops_rows && !selects(step));
     projection(load, load.target.key.clone(), selects).filter(|_| applies)
 }

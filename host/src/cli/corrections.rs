@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use arrow::array::AsArray;
+use regex::Regex;
 
 use crate::formats::{Column, Dialect, Reader, write_record};
 use crate::model::{Error, Field, FieldType, Place, Result};
@@ -12,14 +14,17 @@ use crate::warehouse::Stacked;
 /// No field's name starts with an underscore.
 const NUMBER: &str = "_number";
 
-/// A cell that a spreadsheet would run, or strip of digits, gets a `'` that [`apply`] takes off again.
-fn guarded(text: &str) -> String {
-    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    let is_number = text.starts_with('-') && text.bytes().all(|byte| b"-.,0123456789".contains(&byte));
-    let is_risky = (text.trim_start().starts_with(['=', '+', '-', '@']) && !is_number)
-        || text.starts_with(['\'', '\t', '\r'])
-        || (is_digits(text) && (text.len() > 11 || (text.len() > 1 && text.starts_with('0'))));
-    if is_risky { format!("'{text}") } else { text.into() }
+/// A cell that a spreadsheet would run or rewrite gets a `'`, which [`apply`] takes off again.
+fn guarded(text: &str, is_text: bool) -> String {
+    static HARMLESS: LazyLock<[Option<Regex>; 2]> = LazyLock::new(|| {
+        let whole = "-?(0|[1-9][0-9]{0,10})";
+        [format!("^({whole}([.,][0-9]{{1,2}})?|[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}})$"), format!("^{whole}$")]
+            .map(|form| Regex::new(&form).ok())
+    });
+    let is_risky = text.starts_with(['\'', '\t', '\r'])
+        || text.trim_start().starts_with(|first: char| "=+-@".contains(first) || first.is_ascii_digit());
+    let is_harmless = HARMLESS[usize::from(is_text)].as_ref().is_some_and(|form| form.is_match(text));
+    if is_risky && !is_harmless { format!("'{text}") } else { text.into() }
 }
 
 /// The fields of all rows, in order.
@@ -28,17 +33,21 @@ fn names(rows: &[Stacked]) -> Vec<&str> {
     rows.iter().flat_map(|row| &row.texts).map(|(name, _)| name.as_str()).filter(|name| seen.insert(*name)).collect()
 }
 
-pub fn write(rows: &[Stacked]) -> String {
+pub fn write(rows: &[Stacked], fields: &[Field]) -> String {
     // Without the mark, Excel would not read the file as UTF-8.
     let (names, mut out) = (names(rows), "\u{feff}".as_bytes().to_vec());
     write_record([NUMBER, "_fault"].iter().chain(&names), &mut out);
     for row in rows {
         let text = |name: &&str| {
-            row.texts.iter().find(|(field, _)| field == name).map(|(_, text)| guarded(text)).unwrap_or_default()
+            row.texts
+                .iter()
+                .find(|(field, _)| field == name)
+                .map(|(_, text)| guarded(text, fields.iter().any(|field| field.is_named(name) && field.kind.is_text())))
+                .unwrap_or_default()
         };
         out.push(b'\n');
         write_record(
-            [row.id.to_string(), guarded(&row.fault.to_string())].into_iter().chain(names.iter().map(text)),
+            [row.id.to_string(), guarded(&row.fault.to_string(), true)].into_iter().chain(names.iter().map(text)),
             &mut out,
         );
     }
@@ -64,7 +73,7 @@ fn read(
     let (layout, notation) = (reader.layout.clone(), reader.layout.notation());
     for piece in reader {
         for packet in layout.decode(piece?, &notation) {
-            let packet = packet?;
+            let packet = packet.map_err(|error| error.help("save it as CSV in UTF-8"))?;
             if let Some(fault) = packet.faults.first() {
                 let value = fault.field.as_ref().map(|field| format!("`{field}` ")).unwrap_or_default();
                 return Err(Error::failed(value + &fault.cause).at(&Place::line(file, packet.lines[fault.row])));
@@ -100,6 +109,7 @@ pub fn apply(root: &Path, file: &str, rows: &mut [Stacked]) -> Result<()> {
         let cells = cells.into_iter().map(|cell| cell.strip_prefix('\'').unwrap_or(cell).to_owned());
         let texts: Vec<_> = names.iter().cloned().zip(cells).collect();
         rows[at].is_misshapen &= rows[at].texts.iter().all(|text| texts.contains(text));
+        rows[at].is_outdated &= rows[at].texts == texts;
         rows[at].texts = texts;
         Ok(())
     })

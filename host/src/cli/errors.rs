@@ -11,7 +11,7 @@ use super::upkeep::with_runner;
 use super::{Workspace, corrections};
 use crate::check::{From, LoadPlan, Plan};
 use crate::model::text::{counted, listed, shortened};
-use crate::model::{Error, IoContext, Result};
+use crate::model::{Error, IoContext, Mode, RECORDMODE, Result};
 use crate::warehouse::{Level, StackChange, Stacked, Warehouse};
 
 #[derive(clap::Subcommand)]
@@ -104,7 +104,8 @@ fn export(workspace: &Workspace<'_>, stacks: &Stacks<'_>, path: Option<&Path>) -
                 .help("name one of these loads"));
         }
     };
-    let (text, output) = (corrections::write(rows), workspace.output);
+    let (text, output) =
+        (corrections::write(rows, &load.pipeline.fields(load.pipeline.inputs.iter().copied())), workspace.output);
     let Some(path) = path else {
         output.result(|| json!({ "load": load.name, "csv": text }), || text.clone());
         return Ok(());
@@ -112,7 +113,9 @@ fn export(workspace: &Workspace<'_>, stacks: &Stacks<'_>, path: Option<&Path>) -
     // Corrections that have not been replayed must not be lost.
     let written =
         std::fs::File::create_new(path).and_then(|mut file| std::io::Write::write_all(&mut file, text.as_bytes()));
-    written.doing("create", path)?;
+    written
+        .doing("create", path)
+        .map_err(|error| error.help("name a new file: an old export may have corrections in it"))?;
     let done = format!(
         "wrote {}; correct them, and run `afterimage errors replay {}`",
         counted(rows.len() as u64, "row"),
@@ -170,13 +173,29 @@ fn discard(workspace: &Workspace<'_>, plan: &Plan, what: &[String]) -> Result<()
         return Err(Error::invalid(format!("no row of that number or load waits: {word}"))
             .help("`afterimage errors list` shows those that do"));
     }
-    stacks.iter_mut().for_each(|(load, rows)| rows.retain(|row| what.iter().any(|word| is_meant(word, load, row))));
+    for (load, rows) in &mut stacks {
+        let mut goes: Vec<bool> = rows.iter().map(|row| what.iter().any(|word| is_meant(word, load, row))).collect();
+        // Half a pair would take a value out of a sum for good, or put it in twice.
+        let has_mode = |row: &Stacked, mode| {
+            row.texts.iter().any(|(name, text)| name == RECORDMODE && Mode::from_letter(text) == Some(mode))
+        };
+        for at in 1..rows.len() {
+            let is_pair = rows[at - 1].request == rows[at].request
+                && has_mode(&rows[at - 1], Mode::Before)
+                && has_mode(&rows[at], Mode::After);
+            if is_pair && (goes[at - 1] || goes[at]) {
+                goes[at - 1..=at].fill(true);
+            }
+        }
+        let mut goes = goes.into_iter();
+        rows.retain(|_| goes.next() == Some(true));
+    }
     warehouse.atomically(|| {
         stacks.iter().filter(|(_, rows)| !rows.is_empty()).try_for_each(|(load, rows)| {
             require_deliveries(load)?;
             warehouse.change_stack(
                 load.id(),
-                &StackChange { removed: rows.iter().map(|row| row.id).collect(), put: Vec::new() },
+                &StackChange { removed: rows.iter().map(|row| row.id).collect(), ..StackChange::default() },
             )
         })
     })?;

@@ -26,6 +26,12 @@ pub struct Arguments {
     /// The decimal mark, if the file's numbers do not tell
     #[arg(long, value_name = "MARK", requires = "file")]
     decimal: Option<String>,
+    /// The line of the header, or 0 if there is none
+    #[arg(long, value_name = "LINE", requires = "file")]
+    header: Option<u64>,
+    /// Quotes are just characters, as in SAP's lists
+    #[arg(long, requires = "file")]
+    no_quotes: bool,
     /// The sheet, if it is not the first with rows
     #[arg(long, value_name = "NAME", requires = "file")]
     sheet: Option<String>,
@@ -68,11 +74,17 @@ fn sample(workspace: &Workspace<'_>, file: &str, arguments: &Arguments) -> Resul
         encoding: arguments.encoding.as_deref().map(str::parse).transpose()?.unwrap_or_default(),
         decimal: arguments.decimal.as_deref().map(str::parse).transpose()?,
         sheet: arguments.sheet.clone(),
+        header: arguments.header != Some(0),
+        header_line: arguments.header.filter(|&line| line > 0),
+        quotes: !arguments.no_quotes,
         ..Dialect::default()
     };
     let mut sample =
         infer::sample(&workspace.root.join(file), file, dialect, arguments.threads.count()).map_err(|mut error| {
-            error.help = error.help.take().map(|help| help.replace("its source's `encoding`", "its `--encoding`"));
+            error.help = error.help.take().map(|help| {
+                help.replace("its source's `encoding`", "its `--encoding`")
+                    .replace("set `quotes = false`", "add `--no-quotes`")
+            });
             error
         })?;
     let names: Vec<&String> = sample.columns.iter().map(|column| &column.field.name).collect();

@@ -35,21 +35,12 @@ pub fn monitor(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<()> {
 }
 
 pub fn requests_table(requests: &[Request]) -> String {
-    let headings = [
-        ">request",
-        "load",
-        "from",
-        "to",
-        "status",
-        ">read",
-        ">filtered",
-        ">inserted",
-        ">updated",
-        ">deleted",
-        ">unchanged",
-    ];
+    let any_rejected = requests.iter().any(|request| request.rows.rejected > 0);
+    let mut headings = vec![">request", "load", "from", "to", "status", ">read", ">filtered"];
+    headings.extend(any_rejected.then_some(">rejected"));
+    headings.extend([">inserted", ">updated", ">deleted", ">unchanged"]);
     let row = |request: &Request| {
-        let Counts { read, filtered, inserted, updated, deleted, unchanged, .. } = request.rows;
+        let Counts { read, filtered, rejected, inserted, updated, deleted, unchanged } = request.rows;
         let names = [
             request.id.to_string(),
             request.load.clone(),
@@ -57,7 +48,8 @@ pub fn requests_table(requests: &[Request]) -> String {
             request.target.clone(),
             request.status.word().into(),
         ];
-        names.into_iter().chain([read, filtered, inserted, updated, deleted, unchanged].map(grouped))
+        let source = [read, filtered].into_iter().chain(any_rejected.then_some(rejected));
+        names.into_iter().chain(source.chain([inserted, updated, deleted, unchanged]).map(grouped))
     };
     table(&headings, requests.iter().map(row))
 }

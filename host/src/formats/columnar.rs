@@ -12,13 +12,12 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::lines::{write_cell, write_record};
-use super::notation::Mark;
 use super::piped::{Pipe, Piped};
 
 /// The names of the columns, and then a record for each row.
-pub fn read(path: &Path, mark: Option<Mark>) -> io::Result<Piped> {
+pub fn read(path: &Path) -> io::Result<Piped> {
     let file = File::open(path)?;
-    Piped::new(mark, move |pipe| write(file, pipe).map_err(|cause| cause.to_string()))
+    Piped::new(move |pipe| write(file, pipe).map_err(|cause| cause.to_string()))
 }
 
 fn write(file: File, pipe: &mut Pipe) -> Result<(), Box<dyn Error>> {
@@ -39,10 +38,11 @@ fn write(file: File, pipe: &mut Pipe) -> Result<(), Box<dyn Error>> {
                 formatter.value(row).write(&mut cell)?;
                 match column.data_type() {
                     // Data frames write NaN for no value.
-                    kind if kind.is_floating() && cell == "NaN" => {}
-                    kind if kind.is_floating() && cell.contains("e-") => pipe.number(&cell.parse::<f64>()?.to_string()),
-                    kind if kind.is_floating() => pipe.number(cell.trim_end_matches(".0")),
-                    kind if kind.is_numeric() => pipe.number(&cell),
+                    kind if kind.is_floating() && ["NaN", ""].contains(&cell.as_str()) => {}
+                    kind if kind.is_floating() && cell.contains("e-") => pipe.native(&cell.parse::<f64>()?.to_string()),
+                    kind if kind.is_floating() => pipe.native(cell.trim_end_matches(".0")),
+                    _ if cell.is_empty() => {}
+                    kind if kind.is_numeric() || kind.is_temporal() || *kind == DataType::Boolean => pipe.native(&cell),
                     _ => write_cell(cell.as_bytes(), &mut pipe.text),
                 }
             }
@@ -55,6 +55,9 @@ fn write(file: File, pipe: &mut Pipe) -> Result<(), Box<dyn Error>> {
 
 /// Some writers store text as bytes.
 fn readable(column: &ArrayRef) -> ArrayRef {
+    if let DataType::Dictionary(_, values) = column.data_type() {
+        return cast(column, values).map_or_else(|_| column.clone(), |column| readable(&column));
+    }
     let text = matches!(column.data_type(), DataType::Binary | DataType::LargeBinary)
         .then(|| cast(column, &DataType::Utf8).ok());
     text.flatten().filter(|text| text.null_count() == column.null_count()).unwrap_or_else(|| column.clone())

@@ -12,6 +12,7 @@ use super::form::{self, Form, Opened};
 use super::header::Header;
 use super::lines::UNCUT;
 use super::list::is_total;
+use super::native::{self, NATIVE};
 use super::notation::{Mark, Notation, Sample, Topic};
 use super::pieces::{Cut, Piece, Pieces};
 use super::scan::line_ends;
@@ -29,6 +30,8 @@ pub struct Dialect {
     pub date_format: Option<DateFormat>,
     pub trim: bool,
     pub header: bool,
+    /// The line of the header, for a file of which nothing is declared.
+    pub header_line: Option<u64>,
     pub quotes: bool,
     pub sheet: Option<String>,
     pub trailer: Option<Trailer>,
@@ -43,6 +46,7 @@ impl Default for Dialect {
             date_format: None,
             trim: true,
             header: true,
+            header_line: None,
             quotes: true,
             sheet: None,
             trailer: None,
@@ -58,6 +62,7 @@ pub struct Wanted {
     pub required: bool,
     /// Its characters in a fixed-width file, from 0.
     pub at: Option<Range<usize>>,
+    pub is_number: bool,
 }
 
 /// A column and how to read it.
@@ -68,14 +73,17 @@ pub struct Column {
     /// Texts that stand for NULL, beside the empty one.
     pub null: Vec<String>,
     pub invalid_is_null: bool,
+    /// Its text shows which values the file holds as numbers or dates.
+    pub keeps_marks: bool,
     /// The column is text, but a later step reads it as a value of this type.
     pub read_later_as: Option<crate::model::FieldType>,
 }
 
 impl Column {
     pub fn new(field: Field) -> Self {
-        let wanted = Wanted { headings: vec![field.name.clone()], required: true, at: None };
-        Self { field, wanted, null: Vec::new(), invalid_is_null: false, read_later_as: None }
+        let wanted =
+            Wanted { headings: vec![field.name.clone()], required: true, at: None, is_number: field.kind.is_number() };
+        Self { field, wanted, null: Vec::new(), invalid_is_null: false, keeps_marks: false, read_later_as: None }
     }
 }
 
@@ -110,6 +118,9 @@ pub struct Layout {
     pub form: Form,
     pub headings: Vec<String>,
     pub header_line: u64,
+    pub titles: Vec<String>,
+    /// What has been taken for the header looks like a row.
+    pub starts_with_row: bool,
     /// The position of each column in the file, if it is there.
     pub positions: Vec<Option<usize>>,
 }
@@ -118,7 +129,7 @@ impl Reader {
     /// `file` is what messages call the file.
     pub fn open(path: &Path, file: &str, dialect: &Dialect, columns: &[Column], packet_size: usize) -> Result<Self> {
         let wanted: Vec<Wanted> = columns.iter().map(|column| column.wanted.clone()).collect();
-        let Opened { form, pieces, header, encoding, digest } = form::open(path, file, dialect, &wanted)?;
+        let Opened { form, pieces, titles, header, encoding, digest } = form::open(path, file, dialect, &wanted)?;
         let layout = Layout {
             path: path.into(),
             file: file.into(),
@@ -130,6 +141,8 @@ impl Reader {
             positions: header.as_ref().map_or_else(|| vec![None; columns.len()], Header::positions),
             counts_records: pieces.counts_records,
             form,
+            titles,
+            starts_with_row: header.as_ref().is_some_and(|header| header.is_row),
             headings: header.map(|header| header.headings).unwrap_or_default(),
         };
         Ok(Self { layout: Arc::new(layout), digest, pieces, packet_size })
@@ -160,16 +173,8 @@ impl Layout {
     /// How this file writes numbers and dates. What is not declared is settled when it is first needed.
     pub fn notation(self: &Arc<Self>) -> Notation {
         let layout = Arc::clone(self);
-        let (dialect, is_typed) = (&self.dialect, self.is_typed());
-        // A number that such a file holds as one has a point, and no cell of text can say otherwise.
-        let search = move |topic, decides: &dyn Fn(&str) -> bool| match topic {
-            Topic::Numbers if is_typed => None,
-            _ => layout.first_value(topic, decides),
-        };
-        let mut notation =
-            Notation::of_file(dialect.decimal, dialect.date_format.clone(), self.leans_to_point(), search);
-        notation.has_usual_dates = is_typed;
-        notation
+        let search = move |topic, decides: &dyn Fn(&str) -> bool| layout.first_value(topic, decides);
+        Notation::of_file(self.dialect.decimal, self.dialect.date_format.clone(), self.leans_to_point(), search)
     }
 
     /// Whether the file has numbers and dates that are not text.
@@ -178,7 +183,7 @@ impl Layout {
     }
 
     pub fn leans_to_point(&self) -> bool {
-        self.is_typed() || self.form == Form::Delimited(b',')
+        self.form == Form::Delimited(b',')
     }
 
     /// Decodes a piece's packets one by one, so that each is worked on while it is in the cache.
@@ -196,7 +201,10 @@ impl Layout {
                     return Ok(new_null_array(&column.field.kind.arrow(), cells.records.len()));
                 };
                 self.values(&cells, column, position, &mut values);
-                let typed = parse_column(&values, column.field.kind, notation)?;
+                let typed = match self.is_typed() && !column.keeps_marks {
+                    true => native::parse(&values, column, notation)?,
+                    false => parse_column(&values, column.field.kind, notation)?,
+                };
                 faults.extend(
                     typed.faults_unless(column.invalid_is_null).map(|fault| fault.in_field(&column.field.name)),
                 );
@@ -226,6 +234,9 @@ impl Layout {
         let first_heading = self.headings.first().map_or("", String::as_str);
         let may_have_totals = self.form == Form::Delimited(b'\t') && self.dialect.header && first_heading.is_empty();
         records.retain(|&record| {
+            if may_have_totals && self.is_misshapen(record) && self.titles.contains(&form::wording(cells.all(record))) {
+                return false;
+            }
             let first = trim(cells.get(record, 0));
             if !first.is_empty() && first != first_heading {
                 return !(may_have_totals && is_total(first.as_bytes()) && first.ends_with('*'));
@@ -254,7 +265,7 @@ impl Layout {
     }
 
     /// Reads the file afresh for the rows on some rising lines. Each has a cell for each column, as it stands there.
-    pub fn cells_of(&self, mut lines: &[u64]) -> Result<Vec<Vec<String>>> {
+    pub fn cells_of(&self, mut lines: &[u64], notation: &Notation) -> Result<Vec<Vec<String>>> {
         let (mut rows, mut reader) =
             (Vec::new(), Reader::open(&self.path, &self.file, &self.dialect, &self.columns, 8192)?);
         while !lines.is_empty()
@@ -280,7 +291,14 @@ impl Layout {
                     rows.push(
                         self.positions
                             .iter()
-                            .map(|at| at.and_then(|at| all.get(at).cloned()).unwrap_or_default())
+                            .zip(&self.columns)
+                            .map(|(at, column)| {
+                                native::spelled(
+                                    at.and_then(|at| all.get(at)).map_or("", String::as_str),
+                                    column,
+                                    notation,
+                                )
+                            })
                             .collect(),
                     );
                 }
@@ -295,6 +313,17 @@ impl Layout {
         let fault = |(row, record): (usize, &Record)| {
             if let Some(cause) = cells.get(*record, 0).strip_prefix(UNCUT) {
                 return Fault::new(row, cause);
+            }
+            if let Some(trailer) =
+                self.dialect.trailer.as_ref().filter(|trailer| trim(cells.get(*record, 0)).starts_with(&trailer.start))
+            {
+                return Fault::new(
+                    row,
+                    format!(
+                        "the line starts like the trailer, but is not of the form {}",
+                        text::quoted(&trailer.as_written)
+                    ),
+                );
             }
             let hint = if record.width() > width { "; a cell with the delimiter in it needs quotes" } else { "" };
             Fault::new(row, format!("the row has {}, not {width}{hint}", text::counted(record.width() as u64, "cell")))
@@ -312,7 +341,7 @@ impl Layout {
             *value = if trims { trim(cell) } else { cell };
         }
         for null in &column.null {
-            values.iter_mut().filter(|value| *value == null).for_each(|value| *value = "");
+            values.iter_mut().filter(|value| value.trim_start_matches(NATIVE) == null).for_each(|value| *value = "");
         }
     }
 
@@ -330,7 +359,7 @@ impl Layout {
                 let first = |&(column, position): &(&Column, usize)| {
                     let mut values = Vec::new();
                     self.values(&cells, column, position, &mut values);
-                    let row = values.iter().position(|value| decides(value))?;
+                    let row = values.iter().position(|value| !value.starts_with(NATIVE) && decides(value))?;
                     Some(Sample { line: cells.records[row].line, value: values[row].into() })
                 };
                 if let Some(sample) = columns.iter().filter_map(first).min_by_key(|sample| sample.line) {

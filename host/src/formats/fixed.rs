@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::Trailer;
 use super::lines::{Rewrite, characters, write_cell, write_record, write_uncut};
 use super::list::is_rule;
+use super::{Trailer, guess};
 
 pub struct Fixed {
-    pub fields: Vec<Range<usize>>,
+    /// Each with whether it is a number.
+    pub fields: Vec<(Range<usize>, bool)>,
     /// The first line that is not empty holds headings.
     pub has_header: bool,
     pub trailer: Option<Trailer>,
@@ -19,30 +20,42 @@ impl Rewrite for Fixed {
         let text = line.trim_ascii();
         if text.is_empty()
             || text == b"\x1a"
-            || (self.has_header && (self.header.get_or_insert_with(|| text.into()) == text || is_rule(text)))
+            || (self.has_header && (self.header.as_deref() == Some(text) || is_rule(text)))
         {
             return;
         }
-        if self
-            .trailer
-            .as_ref()
-            .is_some_and(|trailer| trailer.values([&*String::from_utf8_lossy(text)].into_iter()).is_some())
-        {
+        let as_text = String::from_utf8_lossy(text);
+        if self.trailer.as_ref().is_some_and(|trailer| trailer.values([&*as_text].into_iter()).is_some()) {
             return write_cell(text, out);
         }
-        let (offsets, end) = (characters(line), self.fields.iter().map(|field| field.end).max().unwrap_or(0));
+        let (offsets, end) = (characters(line), self.fields.iter().map(|(field, _)| field.end).max().unwrap_or(0));
         let (length, offset) =
             (offsets.len() - 1, |character: usize| offsets.get(character).copied().unwrap_or(line.len()));
-        // Blanks at the end of a line are often left out, but then the line has an end.
-        if !line[offset(end)..].trim_ascii().is_empty() || (length < end && !is_ended) {
-            return write_uncut(
-                line,
-                &format!("the line has {length} characters, and its fields have {end}"),
-                self.fields.len(),
-                out,
-            );
+        let cell = |field: &Range<usize>| &line[offset(field.start)..offset(field.end)];
+        let mut numbers = self.fields.iter().filter(|(_, is_number)| *is_number).map(|(field, _)| (field, cell(field)));
+        if self.has_header && self.header.is_none() {
+            self.header = Some(text.into());
+            let is_value = |cell: &[u8]| {
+                cell.trim_ascii().len() != 4 && guess::class(String::from_utf8_lossy(cell).trim()).is_some()
+            };
+            if numbers.any(|(_, cell)| is_value(cell)) {
+                write_uncut(line, "the first line is no header; set `header = false`", self.fields.len(), out);
+            }
+            return;
         }
-        write_record(self.fields.iter().map(|field| &line[offset(field.start)..offset(field.end)]), out);
+        // Blanks at the end of a line are often left out, but not the end of the line, or that of a padded number.
+        let is_cut = |(field, cell): (&Range<usize>, &[u8])| {
+            length + usize::from(cell.starts_with(b" ")) < field.end
+                && matches!(cell, [b' ', .., b'0'..=b'9'] | [b'0', b'0'..=b'9', ..])
+        };
+        let cause = if length < end && line.len() == end {
+            format!("the line has {end} bytes, but widths count characters; save it in an encoding of single bytes")
+        } else if !line[offset(end)..].trim_ascii().is_empty() || (length < end && (!is_ended || numbers.any(is_cut))) {
+            format!("the line has {length} characters, and its fields have {end}")
+        } else {
+            return write_record(self.fields.iter().map(|(field, _)| cell(field)), out);
+        };
+        write_uncut(line, &cause, self.fields.len(), out);
     }
 }
 

@@ -29,6 +29,8 @@ pub enum Form {
 pub struct Opened {
     pub form: Form,
     pub pieces: Pieces,
+    /// The lines above the header, without their digits and blanks.
+    pub titles: Vec<String>,
     /// There is none if the file is all blank.
     pub header: Option<Header>,
     pub encoding: Encoding,
@@ -53,9 +55,7 @@ pub fn open(path: &Path, file: &str, dialect: &Dialect, wanted: &[Wanted]) -> Re
     let opener = Opener { path, file, bytes, dialect, wanted };
     let binary = match start.as_slice() {
         [b'P', b'K', 3, 4, _] => opener.sheet()?,
-        b"PAR1\x15" => {
-            opener.rewritten(Form::Parquet, columnar::read(path, dialect.decimal).doing("read", name)?, true)?
-        }
+        b"PAR1\x15" => opener.rewritten(Form::Parquet, columnar::read(path).doing("read", name)?, true)?,
         b"\xd0\xcf\x11\xe0\xa1" => {
             let error = Error::failed("this is an xls workbook, or one with a password").at(&Place::file(file));
             return Err(error.help("save it as xlsx without a password, or as CSV"));
@@ -79,7 +79,7 @@ impl Opener<'_> {
             let mut header = Vec::new();
             write_record(placed.iter().map(|column| &column.headings[0]), &mut header);
             header.push(b'\n');
-            let fields = placed.iter().filter_map(|column| column.at.clone()).collect();
+            let fields = placed.iter().filter_map(|column| Some((column.at.clone()?, column.is_number))).collect();
             let fixed = Fixed { fields, has_header: dialect.header, trailer: dialect.trailer.clone(), header: None };
             self.rewritten(Form::Fixed, Rewritten::new(input, fixed, header), true)?
         };
@@ -107,9 +107,17 @@ impl Opener<'_> {
     /// `has_own_header` says that the text starts with a header that is no line of the file.
     fn rewritten(&self, form: Form, text: impl Read + Send + 'static, has_own_header: bool) -> Result<Opened> {
         let mut pieces = Pieces::start(self.file, Box::new(text), self.bytes)?;
-        let dialect =
-            Dialect { delimiter: Some(b','), header: self.dialect.header || has_own_header, ..self.dialect.clone() };
+        let stated = self.dialect.header_line.or(has_own_header.then_some(1));
+        let dialect = Dialect {
+            delimiter: Some(b','),
+            header_line: stated,
+            header: self.dialect.header || has_own_header,
+            ..self.dialect.clone()
+        };
         let header = Header::find(&pieces.text, pieces.is_end, self.file, &dialect, self.wanted)?;
+        if has_own_header && header.as_ref().is_some_and(|header| header.start > 0) {
+            return Err(Error::failed("the file lacks some of the source's columns").at(&Place::file(self.file)));
+        }
         (pieces.line, pieces.counts_records) = (u64::from(!has_own_header), true);
         Ok(at_first_row(form, pieces, header))
     }
@@ -128,7 +136,7 @@ impl Opener<'_> {
         let (mut found, mut errors) = (Vec::new(), Vec::new());
         for (sheet, _) in all.iter().filter(is_meant) {
             let workbook = first.take().map_or_else(|| Workbook::open(self.path), Ok);
-            let text: io::Result<_> = workbook.and_then(|workbook| workbook.read(sheet.clone(), self.dialect.decimal));
+            let text: io::Result<_> = workbook.and_then(|workbook| workbook.read(sheet.clone()));
             match self.rewritten(Form::Sheet((all.len() > 1).then(|| sheet.clone())), text.doing("read", name)?, false)
             {
                 Ok(opened) => found.push((sheet, opened)),
@@ -156,7 +164,15 @@ impl Opener<'_> {
     }
 }
 
+/// What stays the same of a title from page to page.
+pub fn wording<'a>(cells: impl Iterator<Item = &'a str>) -> String {
+    cells.flat_map(str::chars).filter(|character| character.is_alphabetic()).collect()
+}
+
 fn at_first_row(form: Form, mut pieces: Pieces, header: Option<Header>) -> Opened {
+    let above = String::from_utf8_lossy(&pieces.text[..header.as_ref().map_or(0, |header| header.start)]);
+    let titles =
+        above.split(['\n', '\r']).map(|line| wording([line].into_iter())).filter(|title| !title.is_empty()).collect();
     pieces.skip(header.as_ref().map_or(pieces.text.len(), |header| header.end));
-    Opened { form, pieces, header, encoding: Encoding::default(), digest: Digest::default() }
+    Opened { form, pieces, titles, header, encoding: Encoding::default(), digest: Digest::default() }
 }

@@ -21,6 +21,8 @@ pub struct Header {
     /// For each wanted column, the positions of the headings that name it.
     found: Vec<Vec<usize>>,
     pub line: u64,
+    /// It has been guessed to be the first row of a file without a header.
+    pub is_row: bool,
     /// Its offset, and that at which the rows start.
     pub start: usize,
     pub end: usize,
@@ -36,7 +38,7 @@ impl Header {
         if wanted.is_empty() {
             let readings =
                 |at| delimiters.iter().filter_map(move |&delimiter| Self::read(start, at, is_end, delimiter, wanted));
-            return Ok(guess::header(line_starts.flat_map(readings).collect()));
+            return Ok(guess::header(line_starts.flat_map(readings).collect(), dialect.header_line));
         }
         let mut nearest: Option<Self> = None;
         // Without a header, the cells are all columns or just the required ones. A column can be wanted twice.
@@ -106,7 +108,15 @@ impl Header {
             found
         };
         let (found, end) = (wanted.iter().map(find).collect(), at + line.end?);
-        Some(Self { delimiter, headings: line.cells, found, line: line_ends(&start[..at]) + 1, start: at, end })
+        Some(Self {
+            delimiter,
+            headings: line.cells,
+            found,
+            line: line_ends(&start[..at]) + 1,
+            is_row: false,
+            start: at,
+            end,
+        })
     }
 
     fn rank(&self) -> (usize, usize) {
@@ -147,7 +157,7 @@ impl Header {
 }
 
 /// A heading as it is compared. In a workbook it may run over two lines.
-fn plain(heading: &str) -> String {
+pub fn plain(heading: &str) -> String {
     heading.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
@@ -165,7 +175,7 @@ impl Sink for FirstRecord<'_> {
         if escaped {
             undouble(&mut bytes);
         }
-        self.cells.push(trim(&String::from_utf8_lossy(&bytes)).into());
+        self.cells.push(trim(&String::from_utf8_lossy(&bytes)).trim_start_matches(super::NATIVE).into());
     }
 
     fn record(&mut self, next: usize, _: u64) -> bool {

@@ -10,6 +10,9 @@ pub struct List {
     has_top_rule: bool,
     /// The last line was a row.
     is_open: bool,
+    /// The rules since the last row. After two, a new page or list has begun.
+    rules: u32,
+    header: Option<Vec<Vec<u8>>>,
 }
 
 impl List {
@@ -27,6 +30,8 @@ impl List {
             bars: bars.map(|(character, _)| character).collect(),
             has_top_rule,
             is_open: false,
+            rules: 0,
+            header: None,
         })
     }
 
@@ -62,15 +67,29 @@ impl Rewrite for List {
         if text.iter().all(|byte| b"| \x1a".contains(byte)) {
             return;
         }
-        self.is_open = !is_rule(line) && (was_open || text.starts_with(b"|"));
+        let bars = memchr::memchr_iter(b'|', line).count();
+        self.rules += u32::from(is_rule(line));
+        self.is_open = !is_rule(line) && (was_open || text.starts_with(b"|") || bars > 1);
         // Between a page's last rule and the next one stand that page's titles.
-        if !self.is_open || text.strip_prefix(b"|").is_some_and(is_total) {
+        if !self.is_open {
             return;
         }
-        match self.cells(line) {
-            Some(cells) => write_record(cells, out),
-            None => write_uncut(line, "the line's bars are not where the header has them", self.bars.len(), out),
+        let (rules, first) =
+            (std::mem::take(&mut self.rules), line.split(|&byte| byte == b'|').nth(1).unwrap_or_default());
+        let says_it_is_empty =
+            !was_open && bars == 2 && self.bars.len() > 2 && text.starts_with(b"|") && text.ends_with(b"|");
+        if says_it_is_empty || (text.starts_with(b"|") && is_total(first.trim_ascii())) {
+            return;
         }
+        let Some(cells) = self.cells(line) else {
+            return write_uncut(line, "the line's bars are not where the header has them", self.bars.len(), out);
+        };
+        let trimmed = || cells.iter().map(|cell| cell.trim_ascii());
+        let header = self.header.get_or_insert_with(|| trimmed().map(Vec::from).collect());
+        if rules > 1 && !trimmed().eq(header.iter().map(Vec::as_slice)) {
+            return write_uncut(line, "another list starts here, with other headings", self.bars.len(), out);
+        }
+        write_record(cells, out);
     }
 
     fn end(&self) -> Option<&'static str> {

@@ -73,7 +73,7 @@ pub struct Notation {
     mark: OnceLock<Settled<Mark>>,
     order: OnceLock<Settled<Order>>,
     pub(super) date_format: Option<DateFormat>,
-    /// Dates can have their usual spellings beside `date_format`, as a workbook's own do.
+    /// Dates can have their usual spellings beside `date_format`, as a workbook's own do in the error stack.
     pub(super) has_usual_dates: bool,
     /// Whether `1.234` has a decimal point when nothing settles it.
     pub(super) leans_to_point: bool,

@@ -53,10 +53,10 @@ impl<'a> Exact<'a> {
     }
 
     pub fn read(&self, text: &str) -> Result<i128, Unreadable> {
-        if text.contains(['e', 'E']) && float(text, self.notation).is_ok() {
-            return Err(Unreadable::invalid("is in scientific notation, which has probably lost digits"));
-        }
-        let number = settle(text, self.notation)?;
+        let number = match text.split_once(['e', 'E']).filter(|_| float(text, self.notation).is_ok()) {
+            Some((mantissa, exponent)) => scientific(mantissa, exponent, self.notation)?,
+            None => settle(text, self.notation)?,
+        };
         if number.decimals.len() > self.scale {
             return Err(Unreadable::invalid(format!("has more decimals than {} holds", self.type_name)));
         }
@@ -66,6 +66,19 @@ impl<'a> Exact<'a> {
             _ => Err(Unreadable::invalid(format!("is too large for {}", self.type_name))),
         }
     }
+}
+
+/// A spreadsheet shortens a long number to `1.23E+11`, so all digits before the point must be written. They have been
+/// through a float, which holds 15.
+fn scientific(mantissa: &str, exponent: &str, notation: &Notation) -> Result<Number, Unreadable> {
+    let written = mantissa.rsplit_once(['.', ',']).map_or(0, |(_, decimals)| decimals.len());
+    let shift = exponent.parse::<isize>().ok().filter(|shift| (-60..=written.min(14).cast_signed()).contains(shift));
+    let shift =
+        shift.ok_or_else(|| Unreadable::invalid("is in scientific notation, which has probably lost digits"))?;
+    let Number { negative, whole, decimals } = settle(mantissa, notation)?;
+    let digits = format!("{}{whole}{decimals:0<written$}", "0".repeat(60));
+    let (whole, decimals) = digits.split_at((60 + whole.len()).saturating_add_signed(shift).min(digits.len()));
+    Ok(Number { negative, whole: whole.into(), decimals: decimals.trim_end_matches('0').into() })
 }
 
 #[inline(always)]

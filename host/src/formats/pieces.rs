@@ -42,6 +42,8 @@ pub struct Pieces {
     pub counts_records: bool,
     /// How much more text there may be.
     room: u64,
+    /// It follows the rows before it, so that their faults are found too.
+    failure: Option<Error>,
     packets: u64,
 }
 
@@ -58,6 +60,7 @@ impl Pieces {
             size: PIECE_BYTES,
             counts_records: false,
             room,
+            failure: None,
             packets: 0,
         };
         while !pieces.is_end && pieces.text.len() < HEAD_BYTES {
@@ -73,9 +76,14 @@ impl Pieces {
 
     fn read_more(&mut self) -> Result<()> {
         let count = self.input.by_ref().take(READ_BYTES as u64).read_to_end(&mut self.text).map_err(|cause| {
-            Error::failed(format!("the file cannot be read to its end: {cause}"))
-                .at(&Place::file(&self.file))
-                .help("if it was cut off or damaged, fetch it again")
+            let error =
+                Error::failed(format!("the file cannot be read to its end: {cause}")).at(&Place::file(&self.file));
+            // Some causes bring their own advice.
+            if error.message.contains("; ") {
+                error
+            } else {
+                error.help("if it was cut off or damaged, fetch it again")
+            }
         })?;
         self.is_end = count < READ_BYTES;
         self.room = self.room.checked_sub(count as u64).ok_or_else(|| too_much_text().at(&Place::file(&self.file)))?;
@@ -101,6 +109,7 @@ impl Pieces {
             cuts.push(Cut { number: self.packets, first_line, bytes: start..end });
             self.packets += 1;
         }
+        self.failure.take_if(|_| end == 0).map_or(Ok(()), Err)?;
         let rest = self.text.split_off(end);
         Ok((end > 0).then_some(Piece { text: std::mem::replace(&mut self.text, rest), cuts }))
     }
@@ -110,7 +119,10 @@ impl Pieces {
         loop {
             let before = left;
             let mut counter = Counter { left, bytes: 0, lines: 0 };
-            scan(&self.text[end..], delimiter, self.is_end, &mut counter).map_err(|bad| self.bad_quote(end, &bad))?;
+            if let Err(bad) = scan(&self.text[end..], delimiter, self.is_end, &mut counter) {
+                (self.failure, self.is_end) = (Some(self.bad_quote(end, &bad)), true);
+                self.text.truncate(end + counter.bytes);
+            }
             (end, left) = (end + counter.bytes, counter.left);
             self.line += if self.counts_records { (before - left) as u64 } else { counter.lines };
             if left == 0 || self.is_end || end - start > MAX_PACKET_BYTES {
@@ -134,7 +146,7 @@ impl Pieces {
         };
         Error::failed(message)
             .at(&Place::line(&self.file, self.line + line_ends(&self.text[scanned_from..][..opened])))
-            .help("close the quote; inside a quoted cell, write a quote twice")
+            .help("close the quote; inside a quoted cell, write a quote twice. If the file quotes no cells, set `quotes = false`")
     }
 }
 

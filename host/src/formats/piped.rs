@@ -4,7 +4,7 @@
 use std::io::{self, BufRead, Read};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
-use super::notation::Mark;
+use super::native::NATIVE;
 
 /// An empty chunk is the end. Without one, the writer has died.
 type Chunk = Result<Vec<u8>, String>;
@@ -16,19 +16,14 @@ pub struct Piped {
 
 pub struct Pipe {
     pub text: Vec<u8>,
-    mark: Option<Mark>,
     chunks: SyncSender<Chunk>,
 }
 
 impl Piped {
-    /// Numbers get `mark`, so that they agree with those that the file has as text.
-    pub fn new(
-        mark: Option<Mark>,
-        write: impl FnOnce(&mut Pipe) -> Result<(), String> + Send + 'static,
-    ) -> io::Result<Self> {
+    pub fn new(write: impl FnOnce(&mut Pipe) -> Result<(), String> + Send + 'static) -> io::Result<Self> {
         let (sender, chunks) = sync_channel(4);
         std::thread::Builder::new().spawn(move || {
-            let mut pipe = Pipe { text: Vec::new(), mark, chunks: sender };
+            let mut pipe = Pipe { text: Vec::new(), chunks: sender };
             let last = write(&mut pipe).and_then(|()| pipe.send_above(0)).map(|()| Vec::new());
             pipe.chunks.send(last).ok();
         })?;
@@ -49,11 +44,9 @@ impl Pipe {
         self.chunks.send(Ok(std::mem::take(&mut self.text))).map_err(|closed| closed.to_string())
     }
 
-    pub fn number(&mut self, number: &str) {
-        match self.mark {
-            Some(Mark::Comma) => super::lines::write_cell(number.replace('.', ",").as_bytes(), &mut self.text),
-            _ => self.text.extend(number.as_bytes()),
-        }
+    /// Appends a number or date.
+    pub fn native(&mut self, text: &str) {
+        self.text.extend(NATIVE.encode_utf8(&mut [0; 4]).bytes().chain(text.bytes()));
     }
 }
 

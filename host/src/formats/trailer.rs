@@ -12,7 +12,7 @@ pub struct Trailer {
     /// What each value is: `rows`, or a field's name.
     pub names: Vec<String>,
     /// The first word, which spares other rows the expression.
-    start: String,
+    pub(super) start: String,
     expression: Regex,
 }
 
@@ -57,7 +57,8 @@ impl FromStr for Trailer {
 impl Trailer {
     /// The values that a record states, if it is a trailer.
     pub fn values<'a>(&self, cells: impl Iterator<Item = &'a str>) -> Option<Vec<String>> {
-        let mut cells = cells.map(str::trim).filter(|cell| !cell.is_empty()).peekable();
+        let mut cells =
+            cells.map(|cell| cell.trim().trim_start_matches(super::NATIVE)).filter(|cell| !cell.is_empty()).peekable();
         cells.peek().filter(|first| first.starts_with(&self.start))?;
         let line = cells.collect::<Vec<_>>().join("\x1f");
         Some(

@@ -7,7 +7,6 @@ use std::path::Path;
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::lines::write_cell;
-use super::notation::Mark;
 use super::piped::{Pipe, Piped};
 
 const MAX_ROWS: u32 = 1 << 20;
@@ -41,8 +40,8 @@ impl Workbook {
     }
 
     /// A record for each row, which ends with its last cell that has a value.
-    pub fn read(mut self, sheet: String, mark: Option<Mark>) -> io::Result<Piped> {
-        Piped::new(mark, move |pipe| {
+    pub fn read(mut self, sheet: String) -> io::Result<Piped> {
+        Piped::new(move |pipe| {
             let (mut cells, mut next) =
                 (self.0.worksheet_cells_reader(&sheet).map_err(|cause| cause.to_string())?, (0, 0));
             let mut last = None;
@@ -73,15 +72,15 @@ impl Workbook {
 
 fn write(value: &DataRef<'_>, pipe: &mut Pipe) {
     let text = match value {
-        DataRef::Int(number) => return pipe.number(&number.to_string()),
+        DataRef::Int(number) => return pipe.native(&number.to_string()),
         // A spreadsheet has 15 digits. What lies beyond them is noise, or has been lost.
-        DataRef::Float(number) if number.abs() >= 1e15 => return pipe.number(&format!("{number:E}")),
-        DataRef::Float(number) => return pipe.number(&format!("{number:.14e}").parse().unwrap_or(*number).to_string()),
+        DataRef::Float(number) if number.abs() >= 1e15 => return pipe.native(&format!("{number:E}")),
+        DataRef::Float(number) => return pipe.native(&format!("{number:.14e}").parse().unwrap_or(*number).to_string()),
         DataRef::SharedString(text) => *text,
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text,
         DataRef::Bool(is_true) => &is_true.to_string(),
-        DataRef::DateTime(moment) => &moment_text(moment),
-        DataRef::Error(error) => &error.to_string(),
+        DataRef::DateTime(moment) => return pipe.native(&moment_text(moment)),
+        DataRef::Error(error) => return pipe.native(&error.to_string()),
         DataRef::Empty => "",
     };
     write_cell(text.as_bytes(), &mut pipe.text);

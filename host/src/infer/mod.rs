@@ -9,7 +9,7 @@ use std::path::Path;
 use arrow::array::AsArray;
 
 use self::column::{Guess, Spelling};
-use crate::formats::{Column, Dialect, Form, Mark, Order, Reader, fixed_columns, is_value, read_start, trimmed};
+use crate::formats::{Column, Dialect, Form, Mark, Order, Reader, fixed_columns, is_row, plain, read_start, trimmed};
 use crate::model::fingerprint::{self, Content};
 use crate::model::{Error, Field, FieldType, IoContext, Place, Result, parallel, text};
 
@@ -33,13 +33,14 @@ pub struct Sample {
 }
 
 pub fn sample(path: &Path, file: &str, mut dialect: Dialect, threads: usize) -> Result<Sample> {
-    let mut columns = headings(path, file, &mut dialect)?;
+    let mut doubts = Vec::new();
+    let mut columns = headings(path, file, &mut dialect, &mut doubts)?;
     let reader = Reader::open(path, file, &dialect, &columns, 8192)?;
     let (layout, notation, spelling) =
-        (reader.layout.clone(), reader.layout.notation(), Spelling::new(reader.layout.is_typed()));
+        (reader.layout.clone(), reader.layout.notation(), Spelling::new(reader.layout.form == Form::Parquet));
     let (mut guesses, mut hashes) =
         (vec![Guess::default(); columns.len()], vec![Vec::new(); columns.len().min(3 * KEY_COLUMNS)]);
-    let (mut rows, mut doubts, kept) = (0, Vec::new(), hashes.len());
+    let (mut rows, mut is_even, kept) = (0, true, hashes.len());
     let look = |piece| {
         let (mut guesses, mut hashes, mut misshapen) =
             (vec![Guess::default(); columns.len()], vec![Vec::new(); kept], None);
@@ -67,7 +68,7 @@ pub fn sample(path: &Path, file: &str, mut dialect: Dialect, threads: usize) -> 
         hashes.iter_mut().zip(more_hashes).for_each(|(hashes, more)| hashes.extend(more));
         doubts.extend(
             misshapen
-                .filter(|_| doubts.is_empty())
+                .filter(|_| std::mem::take(&mut is_even))
                 .map(|fault| fault + "; if that is a last line of totals, declare a `trailer`"),
         );
         Ok(())
@@ -84,7 +85,8 @@ pub fn sample(path: &Path, file: &str, mut dialect: Dialect, threads: usize) -> 
     let is_slashed = dated().next().is_some() && dated().all(|(_, guess)| guess.is_slashed());
     let date_format =
         order.filter(|_| is_slashed).map(|order| if order == Order::DayFirst { "DD/MM/YYYY" } else { "MM/DD/YYYY" });
-    let has_numbers = columns.iter().any(|column| column.field.kind.is_number()) && !layout.is_typed();
+    let has_numbers =
+        columns.iter().zip(&guesses).any(|(column, guess)| column.field.kind.is_number() && guess.is_written());
     let can_be_key = |&at: &usize| {
         guesses[at].is_full() && !matches!(columns[at].field.kind, FieldType::Decimal(..) | FieldType::Float)
     };
@@ -109,40 +111,53 @@ pub fn sample(path: &Path, file: &str, mut dialect: Dialect, threads: usize) -> 
 }
 
 /// A column of text for each of the file's. Settles `header`, `delimiter` and `sheet`.
-fn headings(path: &Path, file: &str, dialect: &mut Dialect) -> Result<Vec<Column>> {
+fn headings(path: &Path, file: &str, dialect: &mut Dialect, doubts: &mut Vec<String>) -> Result<Vec<Column>> {
     let reader = Reader::open(path, file, dialect, &[], 1)?;
     let (layout, mut places) = (&reader.layout, Vec::new());
-    let mut headings = layout.headings.clone();
+    let (mut headings, mut starts_with_row) = (layout.headings.clone(), layout.starts_with_row);
     match &layout.form {
         _ if headings.is_empty() => return Err(Error::failed("the file has no rows").at(&Place::file(file))),
-        Form::Sheet(sheet) => dialect.sheet = sheet.clone(),
+        Form::Sheet(Some(sheet)) if dialect.sheet.replace(sheet.clone()).is_none() => {
+            doubts.push(format!("the sheet `{sheet}` is read; `--sheet` names another"));
+        }
         Form::Delimited(_) if headings.len() == 1 => {
             let start = read_start(path, dialect.encoding).doing("read", Path::new(file))?;
-            let line: Vec<char> =
-                start.lines().find(|line| !line.trim().is_empty()).unwrap_or_default().chars().collect();
             places = Some(fixed_columns(&start))
                 .filter(|places| places.len() > 1 && start.contains("  "))
                 .unwrap_or_default();
-            let heading = |place: &std::ops::Range<usize>| {
-                line.iter().take(place.end).skip(place.start).collect::<String>().trim().to_owned()
+            let cells = |line: &str| {
+                let cell = |place: &std::ops::Range<usize>| {
+                    line.chars().take(place.end).skip(place.start).collect::<String>().trim().to_owned()
+                };
+                places.iter().map(cell).collect::<Vec<_>>()
             };
-            headings = if places.is_empty() { headings } else { places.iter().map(heading).collect() };
+            let mut lines = start.lines().filter(|line| !line.trim().is_empty()).map(cells);
+            if let Some(first) = lines.next().filter(|_| !places.is_empty()) {
+                (starts_with_row, headings) = (is_row(&first, &lines.next().unwrap_or_default()), first);
+            }
         }
         _ => {}
     }
-    // Years and the like head some columns, but hardly the first one, or most.
-    let values = headings.iter().filter(|heading| is_value(heading)).count();
-    let is_year =
-        |heading: &&String| heading.len() == 4 && ["19", "20"].iter().any(|century| heading.starts_with(century));
-    let has_rows_only =
-        values > headings.iter().skip(1).filter(is_year).count() && !matches!(layout.form, Form::Parquet | Form::List);
-    dialect.header = !has_rows_only;
+    dialect.header &= dialect.header_line.is_some() || !starts_with_row || layout.form == Form::List;
+    match (dialect.header, layout.titles.len()) {
+        (false, _) if starts_with_row => doubts.push(format!(
+            "line {} is taken for a row, not a header; `--header N` names the header's line",
+            layout.header_line
+        )),
+        (true, 1..) if dialect.header_line.is_none() && layout.form != Form::List => {
+            doubts.push(format!(
+                "line {} is taken for the header, and those above it are skipped; `--header N` names another",
+                layout.header_line
+            ));
+        }
+        _ => {}
+    }
     if let (Form::Delimited(delimiter), false) = (&layout.form, dialect.header) {
         dialect.delimiter = Some(*delimiter).filter(|_| places.is_empty());
     }
     let mut names = HashSet::from(["request", "request_date", "request_time"].map(String::from));
     let column = |(at, heading): (usize, &String)| {
-        let same = |other: &&String| other.to_lowercase() == heading.to_lowercase();
+        let same = |other: &&String| plain(other) == plain(heading);
         let stem = Some(name(heading))
             .filter(|name| !name.is_empty() && dialect.header)
             .unwrap_or(format!("column_{}", at + 1));
@@ -151,6 +166,7 @@ fn headings(path: &Path, file: &str, dialect: &mut Dialect) -> Result<Vec<Column
             numbered.find(|name| names.insert(name.clone())).unwrap_or_default(),
             FieldType::Text(None),
         ));
+        column.keeps_marks = true;
         column.wanted.at = places.get(at).cloned();
         if dialect.header && places.is_empty() {
             let is_alone = !heading.is_empty() && headings.iter().filter(same).count() == 1;

@@ -37,6 +37,7 @@ pub fn write(sample: &Sample, name: &str, file: &str) -> String {
         ("encoding", (dialect.encoding != Default::default()).then(|| quoted(dialect.encoding.name()))),
         ("delimiter", delimiter.map(|delimiter| quoted(&char::from(delimiter).to_string()))),
         ("header", (!dialect.header || sample.form == Form::Fixed).then(|| dialect.header.to_string())),
+        ("quotes", (!dialect.quotes).then(|| "false".into())),
         ("decimal", sample.mark.or(dialect.decimal).map(|mark| quoted(if mark == Mark::Point { "." } else { "," }))),
         ("date_format", sample.date_format.map(quoted)),
     ];

@@ -147,6 +147,14 @@ impl<'l> Attempt<'_, 'l> {
             return Err(Error::failed(format!("rows of `{}` still wait in the error stack", load.name))
                 .help("replay or discard them with `afterimage errors`"));
         }
+        let is_resent = load.delivers.is_some_and(Delivers::adds_up)
+            && selector.is_none()
+            && !load.is_full
+            && delivery.state != State::Accepted;
+        if is_resent && waiting.iter().any(|row| row.fault.place.file == delivery.path) {
+            return Err(Error::held("rows of this path wait in the error stack; if this is that file corrected, its good rows would count twice")
+                .note("correct the waiting rows with `afterimage errors export` and `replay`"));
+        }
         let outcome = if self.transfers() && load.max_errors.is_some() && self.replay.is_none() {
             self.activate_around(&mut stacking, &pass, self.amounts_to(), &mut seen, request)
         } else if self.transfers() {
@@ -184,7 +192,7 @@ impl<'l> Attempt<'_, 'l> {
             let why = if load.holder.aggregates {
                 "its values would be missing from the sums"
             } else {
-                "its key cannot be read"
+                "its key, or its `per` value or period, cannot be read"
             };
             let mut error = Error::held(format!("a bad row would be taken for a deleted one, because {why}"));
             error.rows.push(bad_row(input, &Rejected { origin, fault: row.fault.clone() }));
@@ -201,9 +209,14 @@ impl<'l> Attempt<'_, 'l> {
             },
             ..Stacked::default()
         };
-        let removed =
-            if self.transfers() { self.superseded(&waiting, &delivery.label.lane, slices) } else { Vec::new() };
-        let stack = StackChange { removed, put: self.stacked(stacking.aside, input, &like, request)? };
+        let removed = if self.transfers() {
+            self.superseded(&waiting, &delivery.label.lane, slices, &seen.passed)
+        } else {
+            Vec::new()
+        };
+        let loaded =
+            seen.passed.iter().filter(|_| stacking.notes_keys).map(|&(key, origin)| (key, self.id, origin)).collect();
+        let stack = StackChange { removed, loaded, put: self.stacked(stacking.aside, input, &like, request)? };
         request.rows += counts;
         let mut label = delivery.label.clone();
         if load.target.kind == TableKind::Journal {

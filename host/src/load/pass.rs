@@ -18,6 +18,8 @@ pub struct Pass<'a> {
     pub cursor: Option<&'a Selector<'a>>,
     /// There is one if bad rows do not fail the request.
     pub stacking: Option<&'a Stacking>,
+    /// Each row speaks for its own key, as those of a snapshot do only when they are replayed.
+    pub has_images: bool,
     pub transformer: &'a Transformer<'a>,
     /// For withdrawn rows: it looks up in the tables as they were when those were loaded.
     pub former: &'a Transformer<'a>,
@@ -38,6 +40,8 @@ pub struct Seen {
     pub taken_back: Vec<u64>,
     /// The origin and mode of each row, where pairs must stay together.
     pub modes: Vec<(u64, Mode)>,
+    /// The key and origin of the rows that have gone on, as far as the error stack needs to know.
+    pub passed: Vec<(Key, u64)>,
 }
 
 impl Seen {
@@ -48,6 +52,7 @@ impl Seen {
         self.aside.extend(other.aside);
         self.taken_back.extend(other.taken_back);
         self.modes.extend(other.modes);
+        self.passed.extend(other.passed);
     }
 }
 
@@ -117,6 +122,11 @@ impl Pass<'_> {
         let has_pairs = load.delivers == Some(Delivers::BeforeAfterImages);
         if let Some(stacking) = self.stacking {
             seen.modes.extend(packet.rows.iter().filter(|_| has_pairs).map(|row| (row.origin, row.mode)));
+            if let Some(cursor) = self.cursor {
+                // The cursor would select such a row again with each file.
+                let unplaced = faults.iter().filter(|fault| cursor.is_unplaced(&packet, fault.row)).cloned().collect();
+                seen.tally.reject(&mut packet.clone(), unplaced)?;
+            }
             let (delivered, mut own) = (packet.clone(), Tally::keeping_all());
             own.reject(&mut packet, faults)?;
             seen.aside.extend(stacking::bad(load, self.transformer, &delivered, own.bad_rows, true)?);
@@ -151,7 +161,9 @@ impl Pass<'_> {
             let mut dropped = dropped::rows(&delivered.rows, &packet.rows);
             self.note_slices(&delivered, &dropped, &mut seen.slices)?;
             dropped.retain(|&at| !aside.contains_key(&delivered.rows[at as usize].origin));
-            if let Some(key) = load.dropped_key.as_ref().filter(|_| !dropped.is_empty() && tally.rejected == 0) {
+            if let Some(key) =
+                load.dropped_key.as_ref().filter(|_| self.has_images && !dropped.is_empty() && tally.rejected == 0)
+            {
                 let left = dropped::project(
                     &delivered,
                     dropped::present(&delivered, &dropped),
@@ -160,6 +172,14 @@ impl Pass<'_> {
                 )?;
                 packet = source::merged([packet, left])?;
             }
+        }
+        if let Some(stacking) = self.stacking.filter(|stacking| stacking.notes_keys || !stacking.watched.is_empty()) {
+            let keys = load
+                .target
+                .keys(&packet.columns, packet.rows.len())
+                .into_iter()
+                .zip(packet.rows.iter().map(|row| row.origin));
+            seen.passed.extend(keys.filter(|(key, _)| stacking.notes_keys || stacking.watched.contains(key)));
         }
         if packet.withdrawn {
             seen.taken_back.extend(aside.into_keys())

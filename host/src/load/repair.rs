@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::pass::Seen;
+use super::pass::{Pass, Seen};
 use super::request::{Attempt, repeated};
 use super::stacking::{self, SetAside, keeps_order};
 use super::{Runner, named};
@@ -64,12 +64,13 @@ impl<'l> Attempt<'_, 'l> {
         let (load, warehouse, context) = (self.load, self.runner.warehouse, self.stacked_context(rows)?);
         let fields: Vec<Field> = load.overwritten().map(|at| load.target.fields[at].clone()).collect();
         let mut outdated = stacking::Aside::new();
-        if load.holder.aggregates && fields.is_empty() {
+        if load.holder.aggregates {
             return Ok(outdated);
         }
         let (transformer, now) =
             (Transformer::new(&load.pipeline, &context, &mut Tally::default())?, warehouse.current(&load.target)?);
         let input = self.stacked_input(rows, &context);
+        let is_alone = self.runner.plan.loads_into(&load.target.name).count() == 1;
         let mut versions = std::collections::HashMap::new();
         for delivered in input.pieces()?.flatten().flatten() {
             let (packet, faults) = delivered?;
@@ -84,7 +85,16 @@ impl<'l> Attempt<'_, 'l> {
                     std::collections::hash_map::Entry::Occupied(entry) => entry.into_mut(),
                     entry => entry.or_insert(warehouse.version(&load.target, since)?),
                 };
-                if values(then, &whereabouts.keys, &fields)? != values(&now, &whereabouts.keys, &fields)? {
+                // The keys that have passed a row without one are known. Of all others, only their values tell.
+                let is_noted = row.whereabouts.keys.is_empty() && keeps_order(load);
+                let has_passed = whereabouts
+                    .keys
+                    .iter()
+                    .map(|&key| warehouse.has_passed(load.id(), key, row))
+                    .collect::<Result<Vec<_>>>()?;
+                let has_changed = !(is_noted && is_alone)
+                    && values(then, &whereabouts.keys, &fields)? != values(&now, &whereabouts.keys, &fields)?;
+                if row.is_outdated || has_changed || (is_noted && has_passed.contains(&true)) {
                     outdated.insert(
                         id,
                         SetAside { fault: Fault::new(0, OUTDATED), is_bad: false, is_misshapen: false, whereabouts },
@@ -103,8 +113,8 @@ impl<'l> Attempt<'_, 'l> {
         let mut earlier = self.runner.warehouse.stack(load.id())?;
         earlier.retain(|row| row.id < rows[0].id);
         let (mut stacking, is_outdated) = (self.stacking(&earlier), outdated.keys().copied().collect::<Vec<_>>());
-        stacking.widen(load, outdated, &[]);
-        let pass = self.pass(&input, &transformer, &slicing);
+        stacking.aside = outdated;
+        let pass = Pass { has_images: true, ..self.pass(&input, &transformer, &slicing) };
         let (change, counts) =
             match self.activate_around(&mut stacking, &pass, activate::Input::Images, &mut seen, request)? {
                 Outcome::Activated { change, counts, .. } => (change, counts),
@@ -112,19 +122,28 @@ impl<'l> Attempt<'_, 'l> {
                 Outcome::NeedsAllRows => return Err(Error::bug("a replay has taken back a minimum or maximum")),
             };
         request.rows += counts;
+        let was = |id: u64| &rows[rows.partition_point(|row| row.id < id)];
+        let loaded = seen
+            .passed
+            .iter()
+            .filter(|_| stacking.notes_keys)
+            .map(|&(key, id)| (key, was(id).request, was(id).origin))
+            .collect();
         let ids: Vec<u64> = stacking.aside.keys().copied().collect();
         let mut put = self.stacked(stacking.aside, &input, &rows[0], request)?;
         for (row, id) in put.iter_mut().zip(ids) {
-            let was = &rows[rows.partition_point(|row| row.id < id)];
-            (row.id, row.request) = (id, was.request);
+            let was = was(id);
+            (row.id, row.request, row.origin, row.is_outdated) =
+                (id, was.request, was.origin, is_outdated.contains(&id));
             // Until it has been found to be up to date, it is judged as of when it came.
-            if is_outdated.contains(&id) || row.whereabouts.keys != was.whereabouts.keys {
+            if row.whereabouts.keys != was.whereabouts.keys {
                 (row.tried_by, row.whereabouts) = (was.tried_by, was.whereabouts.clone());
             }
+            row.whereabouts.keys.retain(|_| !row.is_outdated);
         }
         let receipt = Receipt { label: rows[0].label.clone(), ..self.receipt(request) };
         let mut commit = self.commit(change, seen.tally.control, Some(receipt))?;
-        commit.stack = StackChange { removed: rows.iter().map(|row| row.id).collect(), put };
+        commit.stack = StackChange { removed: rows.iter().map(|row| row.id).collect(), put, loaded };
         commit.taken.iter_mut().for_each(|taken| taken.uses_stack = true);
         // Only a delivery or a rebuild takes on a changed definition.
         Ok(Commit { state: None, ..commit })

@@ -88,6 +88,7 @@ impl<'a, 'l> Attempt<'a, 'l> {
             input,
             cursor: None,
             stacking: None,
+            has_images: self.load.delivers.is_some_and(|delivers| !delivers.is_whole()),
             transformer,
             former: transformer,
             slicing,

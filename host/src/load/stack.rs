@@ -6,6 +6,7 @@ use super::pass::{Pass, Seen, bad_row};
 use super::request::Attempt;
 use super::stacking::{Aside, Stacking, keeps_order};
 use crate::activate::{self, Outcome, Slices};
+use crate::model::fingerprint::Key;
 use crate::model::text::{counted, grouped};
 use crate::model::{Error, Limit, Result};
 use crate::source::{Input, TableInput};
@@ -21,6 +22,12 @@ impl Attempt<'_, '_> {
         let keys = stack.iter().filter(|_| keeps_order(self.load)).flat_map(|row| &row.whereabouts.keys);
         let mut stacking = Stacking::default();
         stacking.waiting = keys.map(|&key| (key, 0)).collect();
+        let load = self.load;
+        let is_keyless = |row: &Stacked| row.whereabouts.keys.is_empty() && !row.is_outdated;
+        stacking.notes_keys = keeps_order(load) && !load.holder.aggregates && stack.iter().any(is_keyless);
+        if !keeps_order(load) && !load.holder.aggregates {
+            stacking.watched = stack.iter().flat_map(|row| row.whereabouts.keys.clone()).collect();
+        }
         stacking
     }
 
@@ -79,6 +86,8 @@ impl Attempt<'_, '_> {
             if aside.is_empty() { Vec::new() } else { input.texts(&aside.keys().copied().collect::<Vec<_>>())? };
         let rows = aside.into_iter().zip(texts).map(|((origin, row), texts)| Stacked {
             request: self.id,
+            origin,
+            is_outdated: false,
             tried_by: self.id,
             fault: bad_row(input, &Rejected { origin, fault: row.fault }),
             texts,
@@ -99,14 +108,18 @@ impl Attempt<'_, '_> {
     }
 
     /// The waiting rows that a newer snapshot, window or full load speaks for.
-    pub fn superseded(&self, stack: &[Stacked], lane: &[String], slices: &Slices) -> Vec<u64> {
+    pub fn superseded(&self, stack: &[Stacked], lane: &[String], slices: &Slices, passed: &[(Key, u64)]) -> Vec<u64> {
         let is_whole = self.load.is_full || self.load.delivers.is_some_and(|delivers| delivers.is_whole());
+        let fills_lane = lane.len() >= self.load.slicing.per.len() && self.load.slicing.window.is_none();
         let is_spoken_for = |row: &&Stacked| match &row.whereabouts {
             whereabouts if self.load.is_scoped && !whereabouts.keys.is_empty() => {
                 slices.has(&whereabouts.slice, whereabouts.period)
             }
-            _ => row.label.lane == lane,
+            _ => row.label.lane == lane && (fills_lane || !self.load.is_scoped),
         };
+        let passed: BTreeSet<Key> = passed.iter().map(|&(key, _)| key).collect();
+        let is_spoken_for =
+            |row: &&Stacked| is_spoken_for(row) || row.whereabouts.keys.iter().any(|key| passed.contains(key));
         stack.iter().filter(|_| is_whole).filter(is_spoken_for).map(|row| row.id).collect()
     }
 
@@ -128,6 +141,6 @@ impl Attempt<'_, '_> {
         for (&origin, row) in &mut aside {
             row.whereabouts.keys = vec![input.key(origin)?];
         }
-        Ok(StackChange { removed, put: self.stacked(aside, input, &Stacked::default(), request)? })
+        Ok(StackChange { removed, put: self.stacked(aside, input, &Stacked::default(), request)?, loaded: Vec::new() })
     }
 }

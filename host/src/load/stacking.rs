@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::dropped;
 use crate::check::LoadPlan;
@@ -30,8 +30,12 @@ pub type Aside = BTreeMap<u64, SetAside>;
 #[derive(Default)]
 pub struct Stacking {
     pub aside: Aside,
-    /// The keys that wait, each with the origin after which its rows do.
+    /// The keys that wait, each with the origin from which on its rows do.
     pub waiting: HashMap<Key, u64>,
+    /// A row without a key waits, so the keys of all rows that pass it are noted.
+    pub notes_keys: bool,
+    /// The keys of an earlier snapshot's waiting rows. They are noted if they come again.
+    pub watched: HashSet<Key>,
     /// The other halves of before and after pairs.
     partners: BTreeSet<u64>,
 }
@@ -107,7 +111,7 @@ impl Stacking {
         for (at, row) in packet.rows.iter().enumerate() {
             let whereabouts = found.remove(&row.origin).unwrap_or_default();
             let cause =
-                if whereabouts.keys.iter().any(|key| self.waiting.get(key).is_some_and(|&from| from < row.origin)) {
+                if whereabouts.keys.iter().any(|key| self.waiting.get(key).is_some_and(|&from| from <= row.origin)) {
                     "it waits behind an earlier row of its key"
                 } else if self.partners.contains(&row.origin) || self.aside.contains_key(&row.origin) {
                     "it waits with the other image of its pair"
@@ -129,12 +133,18 @@ impl Stacking {
     pub fn widen(&mut self, load: &LoadPlan, aside: Aside, modes: &[(u64, Mode)]) -> bool {
         let mut is_wider = false;
         for (origin, row) in aside {
+            if self.aside.contains_key(&origin) {
+                continue;
+            }
+            if row.whereabouts.keys.is_empty() && keeps_order(load) && !load.holder.aggregates {
+                is_wider |= !std::mem::replace(&mut self.notes_keys, true);
+            }
             for &key in row.whereabouts.keys.iter().filter(|_| keeps_order(load)) {
                 let from = self.waiting.entry(key).or_insert(u64::MAX);
-                is_wider |= origin < *from;
-                *from = origin.min(*from);
+                is_wider |= origin + 1 < *from;
+                *from = (origin + 1).min(*from);
             }
-            self.aside.entry(origin).or_insert(row);
+            self.aside.insert(origin, row);
         }
         // A row whose mode cannot be read counts as an after image, and may be either half.
         let is_unread = |origin| {

@@ -147,6 +147,7 @@ fn dialect(section: &Section<'_>) -> Dialect {
         date_format: section.get("date_format").and_then(|node| node.parse()),
         trim: flag("trim"),
         header: flag("header"),
+        header_line: None,
         quotes: flag("quotes"),
         sheet: section.get("sheet").and_then(|node| node.scalar()),
         trailer: section.get("trailer").and_then(|node| node.parse()),

@@ -9,7 +9,7 @@ use super::Delivered;
 use crate::model::fingerprint::{self, Key};
 use crate::model::ordinal::{Ordinal, ordinals};
 use crate::model::parallel::lock;
-use crate::model::{Fault, Field, FieldType, Result};
+use crate::model::{Fault, Field, FieldType, Packet, Result};
 use crate::project::{Cursor, Source};
 use crate::warehouse::Pointer;
 
@@ -138,7 +138,7 @@ impl<'a> Selector<'a> {
         Ok((if selected.len() == values.len() { packet } else { packet.only(selected)? }, faults))
     }
 
-    fn fingerprints(&self, packet: &crate::model::Packet) -> Vec<Key> {
+    fn fingerprints(&self, packet: &Packet) -> Vec<Key> {
         let columns = self
             .source
             .columns
@@ -169,6 +169,10 @@ impl<'a> Selector<'a> {
             seen.rows.retain(|&(key, _, value)| Some(value) >= floor || self.times_fetched(key) > 0);
             seen.prune_at = 2 * seen.rows.len();
         }
+    }
+
+    pub fn is_unplaced(&self, packet: &Packet, row: usize) -> bool {
+        packet.columns[self.cursor.position].is_null(row)
     }
 
     /// Before each pass over the file.

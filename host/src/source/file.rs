@@ -214,7 +214,7 @@ impl Input for FileInput<'_> {
             };
             cells.map(cell).chain(mode.map(|mode| (RECORDMODE.into(), mode))).collect()
         };
-        Ok(self.layout.cells_of(lines)?.into_iter().map(texts).collect())
+        Ok(self.layout.cells_of(lines, &self.notation)?.into_iter().map(texts).collect())
     }
 
     fn conclude(&self) -> Result<()> {

@@ -88,3 +88,12 @@ CREATE TABLE stack (
     row TEXT NOT NULL
 ) STRICT;
 CREATE INDEX stack_by_load ON stack (load, target);
+
+-- The keys that have been loaded past a row of the stack whose own key cannot be read, with their last place.
+CREATE TABLE passed (
+    load TEXT NOT NULL,
+    target TEXT NOT NULL,
+    key BLOB NOT NULL,
+    place BLOB NOT NULL,
+    PRIMARY KEY (load, target, key)
+) STRICT, WITHOUT ROWID;

@@ -17,6 +17,10 @@ pub struct Stacked {
     pub id: u64,
     /// The request that it came with.
     pub request: u64,
+    /// Its place among the rows of that request.
+    pub origin: u64,
+    /// Its key has had newer rows, so nothing waits behind it.
+    pub is_outdated: bool,
     /// The request that last tried it.
     pub tried_by: u64,
     pub fault: BadRow,
@@ -44,6 +48,8 @@ pub struct Whereabouts {
 pub struct StackChange {
     pub removed: Vec<u64>,
     pub put: Vec<Stacked>,
+    /// While a row without a key waits: the keys that have been loaded, each with its row's request and origin.
+    pub loaded: Vec<(Key, u64, u64)>,
 }
 
 impl Warehouse {
@@ -72,7 +78,27 @@ impl Warehouse {
                     params![Some(row.id.cast_signed()).filter(|&id| id > 0), load.name, load.target, to_json(row)?];
                 self.catalog.prepare_cached("REPLACE INTO stack VALUES (?, ?, ?, ?)")?.execute(values)?;
             }
+            for (key, request, origin) in &change.loaded {
+                let sql = "INSERT INTO passed VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET place = max(place, excluded.place)";
+                self.catalog.prepare_cached(sql)?.execute(params![load.name, load.target, key.to_le_bytes(), place(*request, *origin)])?;
+            }
+            if !change.removed.is_empty() && self.stack_size(load)? == 0 {
+                self.catalog.execute("DELETE FROM passed WHERE load = ? AND target = ?", [load.name, load.target])?;
+            }
             Ok(())
         })
     }
+
+    /// Whether a row with this key, which came after a waiting one, is known to have been loaded.
+    pub fn has_passed(&self, load: LoadId<'_>, key: Key, row: &Stacked) -> Result<bool> {
+        let mut query = self
+            .catalog
+            .prepare_cached("SELECT 1 FROM passed WHERE load = ? AND target = ? AND key = ? AND place > ?")?;
+        Ok(query.exists(params![load.name, load.target, key.to_le_bytes(), place(row.request, row.origin)])?)
+    }
+}
+
+/// Bytes that sort in the order of delivery.
+fn place(request: u64, origin: u64) -> [u8; 16] {
+    (u128::from(request) << 64 | u128::from(origin)).to_be_bytes()
 }
