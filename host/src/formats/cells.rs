@@ -71,10 +71,10 @@ fn trim_ends(cell: &str) -> &str {
 /// Returns the new length. What is left over becomes blanks, so that the text stays UTF-8.
 pub fn undouble(cell: &mut [u8]) -> usize {
     let (mut read, mut written) = (0, 0);
-    while let Some(&byte) = cell.get(read) {
-        cell[written] = byte;
-        written += 1;
-        read += 1 + usize::from(byte == b'"');
+    while read < cell.len() {
+        let end = memchr::memchr(b'"', &cell[read..]).map_or(cell.len(), |quote| read + quote + 1);
+        cell.copy_within(read..end, written);
+        (read, written) = (end + 1, written + end - read);
     }
     cell[written..].fill(b' ');
     written

@@ -9,12 +9,14 @@ use super::request::Attempt;
 use super::{Event, Runner};
 use crate::check::From;
 use crate::model::{BadRow, Error, Result, parallel};
-use crate::project::Source;
+use crate::project::{Phase, Source};
 use crate::source::{self, FileInput, Input};
 use crate::transform::{Rejected, Tally, Transformer};
 
 const EXAMPLES: usize = 3;
 const MAX_KINDS: usize = 100;
+/// So many rows stay in the processor's cache while their columns are typed.
+const CACHED_ROWS: usize = 1024;
 
 #[derive(Default, Serialize)]
 pub struct FileReport {
@@ -44,10 +46,13 @@ impl Runner<'_> {
 
     fn scan_file(&self, source: &Source, path: &str, report: &mut FileReport) -> Result<()> {
         let load = self.plan.loads.iter().find(|load| load.from.name() == source.name);
-        let (source, packet_size, feeds_key) = match load.map(|load| (load, &load.from)) {
-            Some((load, From::Source(source))) => (&**source, load.packet_size, load.feeds_key()),
-            _ => (source, 8192, Vec::new()),
+        let (source, feeds_key) = match load.map(|load| (load, &load.from)) {
+            Some((load, From::Source(source))) => (&**source, load.feeds_key()),
+            _ => (source, Vec::new()),
         };
+        // A routine must get the packets that it would in the load.
+        let with_routines = load.filter(|load| load.pipeline.steps.iter().any(|step| step.phase == Phase::Check));
+        let packet_size = with_routines.map_or(CACHED_ROWS, |load| load.packet_size);
         let delivery = source::named(source, &Default::default(), path.into());
         // A file can be checked before it has its name.
         let delivery = if delivery.misnamed.is_some() { source::Delivery::pending(path.into()) } else { delivery };
