@@ -104,8 +104,7 @@ fn export(workspace: &Workspace<'_>, stacks: &Stacks<'_>, path: Option<&Path>) -
                 .help("name one of these loads"));
         }
     };
-    let (text, output) =
-        (corrections::write(rows, &load.pipeline.fields(load.pipeline.inputs.iter().copied())), workspace.output);
+    let (text, output) = (corrections::write(rows, &load.pipeline.all_input_fields()), workspace.output);
     let Some(path) = path else {
         output.result(|| json!({ "load": load.name, "csv": text }), || text.clone());
         return Ok(());

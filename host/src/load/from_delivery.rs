@@ -71,10 +71,7 @@ impl<'l> Attempt<'_, 'l> {
                 (read?, input.entry(self.id), selector.map(|selector| selector.pointer(&delivery.path)))
             }
             (From::Journal(journal), Some((kept, receipt))) => {
-                let (fields, rows) = (
-                    load.pipeline.fields(load.pipeline.inputs.iter().copied()),
-                    warehouse.written_by(&journal.name, *kept)?,
-                );
+                let (fields, rows) = (load.pipeline.all_input_fields(), warehouse.written_by(&journal.name, *kept)?);
                 let input = TableInput::new(journal, fields, &receipt.negated, load.packet_size, &rows.into())?;
                 let read = self.read(delivery, (&input, &context), &mut None, slices, request)?;
                 (read, delivery.entry(root, State::Loaded, Some(self.id))?, None)

@@ -113,7 +113,7 @@ impl<'l> Attempt<'_, 'l> {
 
     fn open_table<'t>(&self, table: &'t Table, rows: &TableRows) -> Result<TableInput<'t>> {
         let pipeline = &self.load.pipeline;
-        TableInput::new(table, pipeline.fields(pipeline.inputs.iter().copied()), &[], self.load.packet_size, rows)
+        TableInput::new(table, pipeline.all_input_fields(), &[], self.load.packet_size, rows)
     }
 
     /// A frozen value is renewed whenever its row is written, even if that has come back as it was.

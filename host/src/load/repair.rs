@@ -1,5 +1,6 @@
 //! Replays the rows of a load's error stack.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::pass::{Pass, Seen};
@@ -48,7 +49,7 @@ impl<'l> Attempt<'_, 'l> {
         let pipeline = &self.load.pipeline;
         let columns = match &self.load.from {
             From::Source(source) => source.columns.clone(),
-            _ => pipeline.fields(pipeline.inputs.iter().copied()).into_iter().map(Column::new).collect(),
+            _ => pipeline.all_input_fields().into_iter().map(Column::new).collect(),
         };
         StackedInput {
             rows,
@@ -78,7 +79,7 @@ impl<'l> Attempt<'_, 'l> {
             for (id, whereabouts) in
                 stacking::whereabouts(load, &transformer, &packet, good.map(|row| row as u32).collect())?
             {
-                let row = &rows[rows.partition_point(|row| row.id < id)];
+                let row = numbered(rows, id);
                 let has_waited = whereabouts.keys == row.whereabouts.keys;
                 let since = if has_waited { row.tried_by } else { row.request - u64::from(keeps_order(load)) };
                 let then = match versions.entry(since) {
@@ -87,14 +88,13 @@ impl<'l> Attempt<'_, 'l> {
                 };
                 // The keys that have passed a row without one are known. Of all others, only their values tell.
                 let is_noted = row.whereabouts.keys.is_empty() && keeps_order(load);
-                let has_passed = whereabouts
-                    .keys
-                    .iter()
-                    .map(|&key| warehouse.has_passed(load.id(), key, row))
-                    .collect::<Result<Vec<_>>>()?;
+                let mut has_passed = false;
+                for &key in whereabouts.keys.iter().filter(|_| is_noted) {
+                    has_passed |= warehouse.has_passed(load.id(), key, row)?;
+                }
                 let has_changed = !(is_noted && is_alone)
                     && values(then, &whereabouts.keys, &fields)? != values(&now, &whereabouts.keys, &fields)?;
-                if row.is_outdated || has_changed || (is_noted && has_passed.contains(&true)) {
+                if row.is_outdated || has_changed || has_passed {
                     outdated.insert(
                         id,
                         SetAside { fault: Fault::new(0, OUTDATED), is_bad: false, is_misshapen: false, whereabouts },
@@ -112,7 +112,7 @@ impl<'l> Attempt<'_, 'l> {
         let slicing = named::slicing(load, &transformer, &rows[0].label.values, None)?;
         let mut earlier = self.runner.warehouse.stack(load.id())?;
         earlier.retain(|row| row.id < rows[0].id);
-        let (mut stacking, is_outdated) = (self.stacking(&earlier), outdated.keys().copied().collect::<Vec<_>>());
+        let (mut stacking, is_outdated) = (self.stacking(&earlier), outdated.keys().copied().collect::<BTreeSet<_>>());
         stacking.aside = outdated;
         let pass = Pass { has_images: true, ..self.pass(&input, &transformer, &slicing) };
         let (change, counts) =
@@ -122,7 +122,7 @@ impl<'l> Attempt<'_, 'l> {
                 Outcome::NeedsAllRows => return Err(Error::bug("a replay has taken back a minimum or maximum")),
             };
         request.rows += counts;
-        let was = |id: u64| &rows[rows.partition_point(|row| row.id < id)];
+        let was = |id: u64| numbered(rows, id);
         let loaded = seen
             .passed
             .iter()
@@ -148,6 +148,11 @@ impl<'l> Attempt<'_, 'l> {
         // Only a delivery or a rebuild takes on a changed definition.
         Ok(Commit { state: None, ..commit })
     }
+}
+
+/// `rows` are in the order of their numbers, and have this one.
+fn numbered(rows: &[Stacked], id: u64) -> &Stacked {
+    &rows[rows.partition_point(|row| row.id < id)]
 }
 
 /// The fingerprints of some fields, for those of the keys that a table has.

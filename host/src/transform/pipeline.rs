@@ -109,6 +109,10 @@ impl Pipeline {
         self.steps.iter().zip(&subset.steps).filter(|(_, runs)| **runs).map(|(step, _)| step)
     }
 
+    pub fn all_input_fields(&self) -> Vec<Field> {
+        self.fields(self.inputs.iter().copied())
+    }
+
     pub fn input_fields(&self, positions: &[usize]) -> Vec<Field> {
         self.fields(positions.iter().map(|&at| self.inputs[at]))
     }
