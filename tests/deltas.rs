@@ -171,3 +171,20 @@ fn filters_keep_a_sum_to_one_unit_only_if_all_loads_agree() {
         .exits(2)
         .says("values of different `kind`");
 }
+
+#[test]
+fn a_deletion_by_rule_leaves_what_another_row_of_the_store_brings_in_any_order() {
+    for days in
+        [["1,open", "1,open\n2,void"], ["2,void", "1,open\n2,void"], ["1,open\n2,void", "1,open\n2,void\n3,void"]]
+    {
+        let project = crate::harness::things("id = \"integer\", state = \"text\"", "");
+        project.append("[store.last]\nkey = [\"one\"]\nfields = { one = \"integer\", id = \"integer\" }");
+        project.append("[transformation.last_in]\nfrom = \"things\"\nto = \"last\"");
+        project.append("rules = { one = 1, recordmode = \"case when state = 'void' then 'D' end\" }");
+        for (day, rows) in days.iter().enumerate() {
+            project.deliver(&format!("{day}.csv"), format!("id,state\n{rows}\n")).exits(0);
+        }
+        assert_eq!(project.table("last"), ["1|1"]);
+        assert_eq!(project.verify(), ["things equal", "last equal"]);
+    }
+}

@@ -192,3 +192,50 @@ fn a_large_store_is_searched_by_its_dictionary() {
     assert_eq!(ran.requests()[1], "regional_in ok +0 ~5001 -0 =0");
     assert_eq!(project.table("direct"), ["EAST|5020", "NORTH|5100", "WEST|5003", "∅|5000"]);
 }
+
+/// Few rows of many are picked from their pages one by one, in each type and around empty values.
+#[test]
+fn scattered_rows_of_a_large_store_are_redone_with_their_own_values() {
+    let fields =
+        r#"id = "integer", vendor = "text", day = "date", small = "decimal(7,2)", large = "integer", at = "time""#;
+    let project = crate::harness::things(fields, "");
+    project.edit("afterimage.toml", "inbox/*", "inbox/rows.csv").append(
+        r#"
+[source.vendor_file]
+files = "inbox/vendors.csv"
+delivers = "snapshot"
+fields = { vendor = "text", country = "text" }
+[store.vendors]
+like = "vendor_file"
+key = ["vendor"]
+[store.copy]
+like = "things"
+key = ["id"]
+fields = { country = "text" }
+[transformation.vendors_in]
+from = "vendor_file"
+to = "vendors"
+[transformation.copy_in]
+from = "things"
+to = "copy"
+"#,
+    );
+    project.lookups("copy_in,start,1,vendors,\"vendor = coalesce(row.vendor, 'none')\",country,null,X\n");
+    let mut random = fastrand::Rng::with_seed(1);
+    let row = |id: i64| {
+        let large = if id < 20_000 { random.i64(-9..9) << (id / 500) } else { random.i64(..) / 2 };
+        let small = format!("{}.{:02}", random.i32(-999..999), random.u8(..100));
+        let (day, at) = (format!("2027-01-{:02}", 1 + id / 999), format!("10:{:02}:00", id % 60));
+        let cells = [format!("V{}", random.u8(..90)), day, small, large.to_string(), at];
+        let cells = cells.map(|cell| if id > 9000 && random.u8(..30) == 0 { String::new() } else { cell });
+        format!("{id},{}\n", cells.join(","))
+    };
+    let rows: String = (0..24_000).map(row).collect();
+    project.write("inbox/rows.csv", format!("id,vendor,day,small,large,at\n{rows}"));
+    project.deliver("vendors.csv", "vendor,country\nV1,DE\nV2,DE\n").exits(0);
+    let moved = rows.lines().filter(|row| ["V1", ""].contains(&row.split(',').nth(1).unwrap()));
+    let expected: Vec<String> = moved.map(|row| row.replace(',', "|")).collect();
+    project.deliver("vendors.csv", "vendor,country\nV1,FR\nV2,DE\nnone,FR\n").exits(0);
+    let found = project.sql("select id, vendor, day, small, large, at from copy where country = 'FR' order by id");
+    assert_eq!(found.iter().map(|row| row.replace('∅', "")).collect::<Vec<_>>(), expected);
+}

@@ -67,6 +67,8 @@ pub struct State {
     events: Vec<(Address, Event)>,
     waiting: Vec<Vec<ArrayRef>>,
     absent: Vec<(Key, u32, Event)>,
+    /// The stored rows that a load which follows a table deletes, unless another row of that table brings them.
+    unless_brought: Vec<(Address, bool)>,
     /// From the first `Drop` on, all events are kept.
     has_drops: bool,
     repeated: Option<Address>,
@@ -95,8 +97,11 @@ impl<'a> Overwrite<'a> {
         let (shares, seen) = (Shares::new(&task)?, vec![FixedBitSet::new(); task.version.files.len()]);
         let writer = FileWriter::create(target, &shares.file_fields())?;
         let activation = Self { task, covers, shares, encoder: writer.encoder() };
-        let (events, waiting, absent) = Default::default();
-        Ok((activation, State { writer, seen, events, waiting, absent, has_drops: false, repeated: None }))
+        let (events, waiting, absent, unless_brought) = Default::default();
+        Ok((
+            activation,
+            State { writer, seen, events, waiting, absent, unless_brought, has_drops: false, repeated: None },
+        ))
     }
 
     fn last_wins(&self) -> bool {
@@ -203,6 +208,14 @@ impl<'a> Overwrite<'a> {
                 effect.brought.remove(row);
             }
         }
+        for &(address, guarded) in &state.unless_brought {
+            let (effect, row) = (&mut effects[address.file as usize], address.row);
+            let is_held = self.task.version.file(address).is_held(&self.task.holder.load, row);
+            if !effect.brought.contains(row) && (!is_held || effect.left.contains(row)) {
+                effect.deleted.insert(row);
+                effect.guarded.extend(guarded.then_some(row));
+            }
+        }
         Ok(effects)
     }
 }
@@ -231,6 +244,7 @@ impl Activation for Overwrite<'_> {
             let Some(found) = found else {
                 match withdrawal {
                     Some(Event::Leave) => {}
+                    Some(_) if self.task.holder.feed == Feed::Changes => {}
                     Some(event) => piece.absent.push((keys[at], position, event)),
                     None => written.push(at as u32),
                 }
@@ -268,6 +282,10 @@ impl Activation for Overwrite<'_> {
         let (first_row, first_batch) = (state.writer.append(piece.chunk)?, state.waiting.len() as u32);
         let is_difference = self.task.input == Input::Difference;
         for (address, event) in piece.events {
+            if let (Event::Delete { guarded }, Feed::Changes) = (event, self.task.holder.feed) {
+                state.unless_brought.push((address, guarded));
+                continue;
+            }
             if let Event::Drop { .. } = event {
                 state.has_drops = true;
                 state.events.push((address, event));

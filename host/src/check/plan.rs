@@ -10,7 +10,7 @@ use crate::model::calendar::FiscalYear;
 use crate::model::{Error, Limit, Place, Result, Table, text};
 use crate::project::{At, Delivers, Extent, Source};
 use crate::source::Naming;
-use crate::transform::{Action, LookupStep, Pipeline};
+use crate::transform::{Action, LookupStep, Pipeline, Step};
 use crate::warehouse::{LoadId, Warehouse};
 
 pub struct Plan {
@@ -115,6 +115,15 @@ impl LoadPlan {
     /// For each of the source's fields, whether the target's key is computed from it.
     pub fn feeds_key(&self) -> Vec<bool> {
         self.pipeline.inputs.iter().map(|&slot| self.pipeline.slots[slot].feeds_key).collect()
+    }
+
+    /// How many rows of a file to type together. Only routines gain from large packets, or could tell.
+    pub fn rows_at_once(&self) -> usize {
+        /// So many stay in the processor's cache.
+        const CACHED_ROWS: usize = 2048;
+        let is_routine = |step: &Step| matches!(step.action, Action::Routine(_));
+        let has_routine = !self.pipeline.functions.is_empty() || self.pipeline.steps.iter().any(is_routine);
+        if has_routine { self.packet_size } else { self.packet_size.min(CACHED_ROWS) }
     }
 
     pub fn is_self_load(&self) -> bool {

@@ -10,6 +10,7 @@ use super::run::Threads;
 use super::upkeep::with_runner;
 use super::{Workspace, corrections};
 use crate::check::{From, LoadPlan, Plan};
+use crate::load::WAITS_WITH_PAIR;
 use crate::model::text::{counted, listed, shortened};
 use crate::model::{Error, IoContext, Mode, RECORDMODE, Result};
 use crate::warehouse::{Level, StackChange, Stacked, Warehouse};
@@ -178,10 +179,17 @@ fn discard(workspace: &Workspace<'_>, plan: &Plan, what: &[String]) -> Result<()
         let has_mode = |row: &Stacked, mode| {
             row.texts.iter().any(|(name, text)| name == RECORDMODE && Mode::from_letter(text) == Some(mode))
         };
+        let is_unread = |row: &Stacked| row.is_misshapen || row.fault.field.as_deref() == Some(RECORDMODE);
+        let mut is_second_half = false;
         for at in 1..rows.len() {
-            let is_pair = rows[at - 1].request == rows[at].request
-                && has_mode(&rows[at - 1], Mode::Before)
-                && has_mode(&rows[at], Mode::After);
+            let (first, second) = (&rows[at - 1], &rows[at]);
+            let is_pair = first.request == second.request
+                && ((has_mode(first, Mode::Before) && (has_mode(second, Mode::After) || is_unread(second)))
+                    || (is_unread(first)
+                        && !is_second_half
+                        && second.fault.cause == WAITS_WITH_PAIR
+                        && has_mode(second, Mode::After)));
+            is_second_half = is_pair;
             if is_pair && (goes[at - 1] || goes[at]) {
                 goes[at - 1..=at].fill(true);
             }

@@ -97,7 +97,7 @@ impl<'l> Attempt<'_, 'l> {
 
     fn open<'i>(&'i self, source: &'i Source, delivery: &'i Delivery, request: &mut Request) -> Result<FileInput<'i>> {
         let input =
-            FileInput::open(&self.runner.plan.root, delivery, source, self.load.packet_size, self.load.feeds_key())?;
+            FileInput::open(&self.runner.plan.root, delivery, source, self.load.rows_at_once(), self.load.feeds_key())?;
         if self.load.holder.aggregates {
             input.divide_finely();
         }

@@ -28,6 +28,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 
 pub use deliveries::deliveries;
 pub use pending::{Pending, Reason, pending};
+pub use stacking::WAITS_WITH_PAIR;
 pub use verify::{Finding, Verdict};
 
 use self::request::{Attempt, Replay};

@@ -14,11 +14,11 @@ use crate::warehouse::{Difference, Selection};
 /// looked for then. Only the fields that this takes are read.
 pub fn looked_up(
     load: &LoadPlan,
-    mut rows: Selection,
+    rows: Selection,
     (former, [then, now]): (&Transformer<'_>, [&Context; 2]),
     threads: usize,
 ) -> Result<Selection> {
-    let (pipeline, all) = (&load.pipeline, rows.clone());
+    let (pipeline, mut redone) = (&load.pipeline, Selection::default());
     for (position, step) in load.lookups().filter(|(_, step)| !step.is_frozen) {
         let lookup = former.lookup(position).ok_or_else(|| Error::bug("a lookup is not where it was"))?;
         let changed = lookup
@@ -34,7 +34,8 @@ pub fn looked_up(
         {
             subset = pipeline.subset(reads(), |at, step| at < position && step.drops_rows);
         }
-        let concerned = rows.filter(&pipeline.input_fields(&subset.inputs), threads, |written, columns, count| {
+        let rest = rows.clone().without(&redone);
+        let concerned = rest.filter(&pipeline.input_fields(&subset.inputs), threads, |written, columns, count| {
             let mut found = Vec::new();
             for start in (0..count).step_by(load.packet_size) {
                 let length = load.packet_size.min(count - start);
@@ -47,9 +48,9 @@ pub fn looked_up(
             found.dedup();
             Ok(found)
         })?;
-        rows = rows.without(&concerned);
+        redone = concerned.with(&redone);
     }
-    Ok(all.without(&rows))
+    Ok(redone)
 }
 
 /// The rows that share their `group_by` values with one that has changed.

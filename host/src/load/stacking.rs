@@ -13,6 +13,8 @@ use crate::project::Delivers;
 use crate::transform::{Rejected, Transformer};
 use crate::warehouse::Whereabouts;
 
+pub const WAITS_WITH_PAIR: &str = "it waits with the other image of its pair";
+
 /// A row that does not go on.
 #[derive(Clone)]
 pub struct SetAside {
@@ -114,7 +116,7 @@ impl Stacking {
                 if whereabouts.keys.iter().any(|key| self.waiting.get(key).is_some_and(|&from| from <= row.origin)) {
                     "it waits behind an earlier row of its key"
                 } else if self.partners.contains(&row.origin) || self.aside.contains_key(&row.origin) {
-                    "it waits with the other image of its pair"
+                    WAITS_WITH_PAIR
                 } else {
                     others.push(at as u32);
                     continue;

@@ -1,15 +1,16 @@
 //! Reads chosen rows and fields of a table's Parquet file.
 
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, new_null_array};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
 };
 use parquet::file::metadata::PageIndexPolicy;
 use roaring::RoaringBitmap;
@@ -18,10 +19,13 @@ use serde::{Deserialize, Serialize};
 use super::disk::{self, Pages};
 use super::encoding::PAGE_ROWS;
 use super::index::{self, Index};
+use super::sparse::SparseColumn;
 use crate::model::{Error, Field, Result};
 
 pub const DATA: &str = "parquet";
 pub const INDEX: &str = "index";
+/// Rows are picked one by one if no more than one in so many is wanted.
+const SPARSE: usize = 8;
 
 /// What the catalog knows of a file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -130,26 +134,31 @@ impl Part {
         batch.unwrap_or_else(|| Err(self.file.damaged("rows are missing")))
     }
 
-    /// All rows of a text field as dictionary arrays, if that is how they are stored.
-    pub fn read_dictionary(&self, field: &Field) -> Result<Option<Vec<ArrayRef>>> {
-        let plain = self.file.metadata()?;
-        let mut columns = plain.metadata().row_group(self.group).columns().iter();
-        if !columns
-            .any(|column| field.is_named(column.column_descr().name()) && column.dictionary_page_offset().is_some())
-        {
-            return Ok(None);
-        }
-        let kind = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
-        let fields = plain.schema().fields().iter().map(|stored| match stored.as_ref().clone() {
-            stored if field.is_named(stored.name()) => stored.with_data_type(kind.clone()),
-            other => other,
-        });
-        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Vec<_>>())));
-        let metadata = ArrowReaderMetadata::try_new(Arc::clone(plain.metadata()), options)
-            .map_err(|cause| self.file.damaged(cause))?;
-        // The reader grows its buffer page by page, which small batches spare it.
-        let batches = self.batches_as(&metadata, std::slice::from_ref(field), 2 * PAGE_ROWS)?;
-        Ok(Some(batches.collect::<Result<Vec<_>>>()?.concat()))
+    /// The rows that pass a test of one field, if that has a dictionary, whose values are then tested once each. The test
+    /// may fail for one that no row has any more, so a failure only means `None`.
+    pub fn filter_by_dictionary(
+        &self,
+        field: &Field,
+        test: impl Fn(Vec<ArrayRef>, usize) -> Result<Vec<u32>>,
+    ) -> Option<RoaringBitmap> {
+        let metadata = self.file.metadata().ok()?;
+        let at = metadata.schema().fields().iter().position(|stored| field.is_named(stored.name()))?;
+        metadata.metadata().row_group(self.group).column(at).dictionary_page_offset()?;
+        let column = SparseColumn::open(&self.pages(&[at], true).ok()?, metadata.metadata(), self.group, at)?;
+        let values = column.dictionary(&field.kind.arrow())?;
+        let mut passes = vec![false; values.len()];
+        test(vec![values], passes.len()).ok()?.into_iter().for_each(|value| passes[value as usize] = true);
+        let null_passes = LazyCell::new(|| test(vec![new_null_array(&field.kind.arrow(), 1)], 1).ok());
+        let rows = column.matching(&passes, || null_passes.as_ref().map(|passed| !passed.is_empty()))?;
+        Some(RoaringBitmap::from_sorted_iter(rows.into_iter().map(|row| self.range.start + row)).ok()? & &self.rows)
+    }
+
+    /// `at_once` reads each of the columns whole.
+    fn pages(&self, columns: &[usize], at_once: bool) -> Result<Pages> {
+        let (mut pages, group) = (self.file.pages()?, self.file.metadata()?.metadata().row_group(self.group));
+        let stretches = columns.iter().filter(|_| at_once).map(|&at| group.column(at).byte_range());
+        pages.fetch(stretches).map_err(|cause| self.file.damaged(cause))?;
+        Ok(pages)
     }
 
     /// The rows in batches of `size`. A field that the file lacks is NULL.
@@ -158,15 +167,7 @@ impl Part {
         fields: &[Field],
         size: usize,
     ) -> Result<impl Iterator<Item = Result<Vec<ArrayRef>>> + use<>> {
-        self.batches_as(self.file.metadata()?, fields, size)
-    }
-
-    fn batches_as(
-        &self,
-        metadata: &ArrowReaderMetadata,
-        fields: &[Field],
-        size: usize,
-    ) -> Result<impl Iterator<Item = Result<Vec<ArrayRef>>> + use<>> {
+        let (metadata, total) = (self.file.metadata()?, self.rows.len() as usize);
         let names: Vec<String> = metadata.schema().fields().iter().map(|stored| stored.name().to_lowercase()).collect();
         let position = |field: &Field| {
             let name = field.name.to_lowercase();
@@ -177,14 +178,39 @@ impl Part {
         read.sort_unstable();
         read.dedup();
 
-        let mut pages = self.file.pages()?;
         // With about a row on every page, one read of each column beats one of each page.
-        if self.rows.len() as usize * PAGE_ROWS >= self.range.len() {
-            let columns = read.iter().map(|&at| metadata.metadata().row_group(self.group).column(at).byte_range());
-            pages.fetch(columns).map_err(|cause| self.file.damaged(cause))?;
+        let (at_once, mut picked) = (total * PAGE_ROWS >= self.range.len(), BTreeMap::new());
+        if total * SPARSE <= self.range.len() {
+            let rows: Vec<u32> = self.rows.iter().map(|row| row - self.range.start).collect();
+            for &at in &read {
+                let pages = self.pages(&[at], at_once && SparseColumn::knows(metadata.metadata(), self.group, at))?;
+                let column = SparseColumn::open(&pages, metadata.metadata(), self.group, at);
+                let column = column.and_then(|column| column.pick(&rows, metadata.schema().field(at).data_type()));
+                picked.extend(column.filter(|column| column.len() == total).map(|column| (at, column)));
+            }
+            read.retain(|at| !picked.contains_key(at));
         }
+        let mut reader = (!read.is_empty()).then(|| self.reader(&read, at_once, size)).transpose()?;
+
+        let (file, fields) = (Arc::clone(&self.file), fields.to_vec());
+        Ok((0..total).step_by(size).map(move |done| {
+            let rows = size.min(total - done);
+            let batch = reader.as_mut().and_then(Iterator::next).transpose().map_err(|cause| file.damaged(cause))?;
+            let column = |(field, position): (&Field, &Option<usize>)| {
+                let Some(at) = position else { return Ok(new_null_array(&field.kind.arrow(), rows)) };
+                let decoded = || Some(batch.as_ref()?.column(read.binary_search(at).ok()?).clone());
+                let column = picked.get(at).map(|column| column.slice(done, rows)).or_else(decoded);
+                let column = column.filter(|column| column.len() == rows);
+                Ok(cast(&column.ok_or_else(|| file.damaged("rows are missing"))?, &field.kind.arrow())?)
+            };
+            fields.iter().zip(&positions).map(column).collect()
+        }))
+    }
+
+    fn reader(&self, columns: &[usize], at_once: bool, size: usize) -> Result<ParquetRecordBatchReader> {
+        let (metadata, pages) = (self.file.metadata()?, self.pages(columns, at_once)?);
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(pages, metadata.clone())
-            .with_projection(ProjectionMask::roots(metadata.parquet_schema(), read.iter().copied()))
+            .with_projection(ProjectionMask::roots(metadata.parquet_schema(), columns.iter().copied()))
             .with_row_groups(vec![self.group])
             .with_batch_size(size);
         if self.rows.len() < self.range.len() as u64 {
@@ -192,24 +218,6 @@ impl Part {
             let runs = std::iter::from_fn(|| rows.next_range()).map(|run| offset(*run.start())..offset(*run.end()) + 1);
             builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(runs, self.range.len()));
         }
-        let mut reader = builder.build().map_err(|cause| self.file.damaged(cause))?;
-
-        let (file, fields, total) = (Arc::clone(&self.file), fields.to_vec(), self.rows.len() as usize);
-        Ok((0..total).step_by(size).map(move |done| {
-            let rows = size.min(total - done);
-            let batch = reader.next().transpose().map_err(|cause| file.damaged(cause))?;
-            let batch =
-                batch.filter(|batch| batch.num_rows() == rows).ok_or_else(|| file.damaged("rows are missing"))?;
-            let column = |(field, position): (&Field, &Option<usize>)| match position
-                .and_then(|at| read.binary_search(&at).ok())
-            {
-                Some(at) if matches!(batch.column(at).data_type(), DataType::Dictionary(..)) => {
-                    Ok(batch.column(at).clone())
-                }
-                Some(at) => Ok(cast(batch.column(at), &field.kind.arrow())?),
-                None => Ok(new_null_array(&field.kind.arrow(), rows)),
-            };
-            fields.iter().zip(&positions).map(column).collect()
-        }))
+        builder.build().map_err(|cause| self.file.damaged(cause))
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use bytes::Bytes;
@@ -111,8 +111,9 @@ pub fn check_sum(path: &Path, checksum: u64) -> Result<()> {
 }
 
 /// A data file, read a page at a time. Mapping it would count all of it as the process's memory.
+#[derive(Clone)]
 pub struct Pages {
-    file: Mutex<File>,
+    file: Arc<Mutex<File>>,
     size: u64,
     /// Stretches that have been read ahead, by their start.
     fetched: BTreeMap<u64, Bytes>,
@@ -120,7 +121,7 @@ pub struct Pages {
 
 impl Pages {
     pub fn open(path: &Path, size: u64) -> Result<Self> {
-        Ok(Self { file: Mutex::new(open(path, size)?), size, fetched: BTreeMap::new() })
+        Ok(Self { file: Arc::new(Mutex::new(open(path, size)?)), size, fetched: BTreeMap::new() })
     }
 
     /// Reads stretches, each given by its start and length.

@@ -18,6 +18,8 @@ use crate::model::{Field, FieldType};
 
 /// Small, so that fetching a few rows costs little however large the table is.
 pub const PAGE_ROWS: usize = 1024;
+/// The numbers of a dictionary's entries are skipped without being decoded, so there the page headers cost most.
+const DICTIONARY_PAGE_ROWS: usize = 8 * PAGE_ROWS;
 
 /// `sample` has some rows of each field, or no columns at all.
 pub fn writer<W: Write + Send>(
@@ -25,12 +27,10 @@ pub fn writer<W: Write + Send>(
     fields: &[Field],
     sample: &[ArrayRef],
 ) -> Result<(SerializedFileWriter<W>, ArrowRowGroupWriterFactory)> {
-    let mut properties = WriterProperties::builder()
-        .set_statistics_enabled(EnabledStatistics::None)
-        .set_data_page_row_count_limit(PAGE_ROWS)
-        .set_write_batch_size(PAGE_ROWS);
+    let mut properties =
+        WriterProperties::builder().set_statistics_enabled(EnabledStatistics::None).set_write_batch_size(PAGE_ROWS);
     for (at, field) in fields.iter().enumerate() {
-        let has_dictionary = sample.get(at).is_some_and(has_few_values);
+        let has_dictionary = field.kind == FieldType::Date || sample.get(at).is_some_and(has_few_values);
         // Integers, and the numbers of a dictionary's entries, pack tighter and faster than they compress.
         let (encoding, compresses) = match field.kind {
             FieldType::Text(_) | FieldType::Digits(_) => (Encoding::DELTA_LENGTH_BYTE_ARRAY, !has_dictionary),
@@ -41,6 +41,10 @@ pub fn writer<W: Write + Send>(
         properties = properties
             .set_column_dictionary_enabled(column(), has_dictionary)
             .set_column_encoding(column(), encoding)
+            .set_column_data_page_row_count_limit(
+                column(),
+                if has_dictionary { DICTIONARY_PAGE_ROWS } else { PAGE_ROWS },
+            )
             .set_column_compression(
                 column(),
                 if compresses { Compression::LZ4_RAW } else { Compression::UNCOMPRESSED },

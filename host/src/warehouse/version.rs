@@ -1,10 +1,8 @@
 //! A table as of one request: its files, and who holds which of their rows.
 
-use std::cell::LazyCell;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
-use arrow::datatypes::{DataType, Int32Type};
+use arrow::array::ArrayRef;
 use fixedbitset::FixedBitSet;
 use roaring::RoaringBitmap;
 
@@ -56,6 +54,12 @@ impl Selection {
         self
     }
 
+    /// As for [`Self::without`].
+    pub fn with(mut self, other: &Self) -> Self {
+        self.0.iter_mut().zip(&other.0).for_each(|((_, rows), (_, others))| *rows |= others);
+        self
+    }
+
     pub fn parts(&self) -> Result<Vec<Part>> {
         Ok(self.numbered_parts()?.into_iter().map(|(_, part)| part).collect())
     }
@@ -79,11 +83,12 @@ impl Selection {
     ) -> Result<Self> {
         let passing = |(file, part): (u32, Part)| {
             let test = |columns, rows| test(part.file.request(), columns, rows);
-            let dictionary = if let [field] = fields { part.read_dictionary(field)? } else { None };
-            let numbers = match dictionary.and_then(|batches| by_dictionary(&batches, test)) {
-                Some(numbers) => numbers,
-                None => test(part.read(fields)?, part.rows.len() as usize)?,
-            };
+            if let [field] = fields
+                && let Some(rows) = part.filter_by_dictionary(field, test)
+            {
+                return Ok((file, rows));
+            }
+            let numbers = test(part.read(fields)?, part.rows.len() as usize)?;
             let (mut positions, mut next) = (part.rows.iter(), 0);
             let position = |number: u32| positions.nth((number - std::mem::replace(&mut next, number + 1)) as usize);
             Ok((file, RoaringBitmap::from_sorted_iter(numbers.into_iter().filter_map(position)).map_err(Error::bug)?))
@@ -95,30 +100,6 @@ impl Selection {
         })?;
         Ok(passed)
     }
-}
-
-/// Tests each value once. It may fail for one that no row has any more, so a failure only means `None`.
-fn by_dictionary(batches: &[ArrayRef], test: impl Fn(Vec<ArrayRef>, usize) -> Result<Vec<u32>>) -> Option<Vec<u32>> {
-    let null_passes =
-        LazyCell::new(|| test(vec![new_null_array(&DataType::Utf8, 1)], 1).map(|passed| !passed.is_empty()));
-    let (mut passed, mut start, mut known, mut passes) = (Vec::new(), 0, None, Vec::new());
-    for batch in batches.iter().map(|batch| batch.as_dictionary::<Int32Type>()) {
-        let (values, keys) = (batch.values(), batch.keys());
-        if !known.replace(values).is_some_and(|known| Arc::ptr_eq(known, values)) {
-            passes = vec![false; values.len()];
-            test(vec![values.clone()], values.len()).ok()?.into_iter().for_each(|value| passes[value as usize] = true);
-        }
-        let has_passed = |key: i32| passes.get(key as usize) == Some(&true);
-        if keys.null_count() == 0 {
-            passed.extend((start..).zip(keys.values()).filter(|(_, key)| has_passed(**key)).map(|(row, _)| row));
-        } else {
-            let null_passes = *null_passes.as_ref().ok()?;
-            passed
-                .extend((start..).zip(keys).filter(|(_, key)| key.map_or(null_passes, has_passed)).map(|(row, _)| row));
-        }
-        start += keys.len() as u32;
-    }
-    Some(passed)
 }
 
 impl StoredFile {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, UInt32Array};
-use arrow::compute::take_arrays;
+use arrow::compute::{concat, take_arrays};
 use arrow::datatypes::{Schema, SchemaRef};
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::errors::ParquetError;
@@ -102,11 +102,13 @@ impl Encoder {
     }
 
     fn encode(&self, chunk: &mut Chunk) -> Result<(), ParquetError> {
-        let factory = match (self.factory.get(), chunk.loose.iter().max_by_key(|rows| rows.keys.len())) {
-            (_, None) => return Ok(()),
-            (Some(factory), _) => factory,
-            (None, Some(sample)) => {
-                let (_, factory) = encoding::writer(std::io::sink(), &self.fields, &sample.columns)?;
+        let factory = match self.factory.get() {
+            _ if chunk.loose.is_empty() => return Ok(()),
+            Some(factory) => factory,
+            None => {
+                let sample = |at: usize| concat(&chunk.loose.iter().map(|rows| &*rows.columns[at]).collect::<Vec<_>>());
+                let sample = (0..self.fields.len()).map(sample).collect::<Result<Vec<_>, _>>().unwrap_or_default();
+                let (_, factory) = encoding::writer(std::io::sink(), &self.fields, &sample)?;
                 self.factory.get_or_init(|| factory)
             }
         };

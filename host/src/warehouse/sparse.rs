@@ -1,0 +1,149 @@
+//! Finds and picks scattered rows in one column of a row group, without decoding the others.
+//!
+//! It knows the columns that are not compressed. `None` leaves a column to the library, which also reports damage.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Decimal128Array, Int32Array, Int64Array, StringArray, UInt32Array};
+use arrow::compute::{cast, take};
+use arrow::datatypes::DataType;
+use parquet::basic::{Compression, Encoding, Type};
+use parquet::column::page::{Page, PageReader};
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::disk::Pages;
+use super::packed::{Runs, pick_deltas};
+
+pub struct SparseColumn {
+    reader: SerializedPageReader<Pages>,
+    /// The first row of each page, and lastly the number of rows.
+    starts: Vec<u32>,
+    is_narrow: bool,
+    /// The dictionary's page, and its number of values.
+    dictionary: Option<(bytes::Bytes, usize)>,
+}
+
+/// A page's values, and unless all its rows have one, those that do.
+struct Values {
+    bytes: bytes::Bytes,
+    count: usize,
+    present: Option<Vec<u32>>,
+}
+
+impl Values {
+    fn entries(&self) -> Option<Runs<'_>> {
+        let (&width, bytes) = self.bytes.split_first()?;
+        Some(Runs { bytes, width: width.into(), count: self.count })
+    }
+}
+
+impl SparseColumn {
+    pub fn knows(metadata: &ParquetMetaData, group: usize, column: usize) -> bool {
+        let chunk = metadata.row_group(group).column(column);
+        let has_dictionary = chunk.dictionary_page_offset().is_some();
+        let is_known = match chunk.column_type() {
+            Type::BYTE_ARRAY => has_dictionary,
+            kind => kind == Type::INT32 || (kind == Type::INT64 && !has_dictionary),
+        };
+        is_known && chunk.compression() == Compression::UNCOMPRESSED
+    }
+
+    pub fn open(pages: &Pages, metadata: &ParquetMetaData, group: usize, column: usize) -> Option<Self> {
+        let (chunk, rows) = (metadata.row_group(group).column(column), metadata.row_group(group).num_rows());
+        Self::knows(metadata, group, column).then_some(())?;
+        let locations = metadata.page_index_for_row_group(group).page_locations(column)?.clone();
+        let starts = locations.iter().map(|page| page.first_row_index).chain([rows]).map(|row| row as u32).collect();
+        let mut reader =
+            SerializedPageReader::new(Arc::new(pages.clone()), chunk, rows as usize, Some(locations)).ok()?;
+        let dictionary = match chunk.dictionary_page_offset().map(|_| reader.get_next_page()) {
+            Some(Ok(Some(Page::DictionaryPage { buf, num_values, .. }))) => Some((buf, num_values as usize)),
+            Some(_) => return None,
+            None => None,
+        };
+        Some(Self { reader, starts, is_narrow: chunk.column_type() == Type::INT32, dictionary })
+    }
+
+    fn next_page(&mut self) -> Option<Values> {
+        let Page::DataPage { buf, num_values, encoding, .. } = self.reader.get_next_page().ok()?? else { return None };
+        let expected = if self.dictionary.is_some() { Encoding::RLE_DICTIONARY } else { Encoding::DELTA_BINARY_PACKED };
+        let end = 4 + u32::from_le_bytes(*buf.first_chunk().filter(|_| encoding == expected)?) as usize;
+        let levels = Runs { bytes: buf.get(4..end)?, width: 1, count: num_values as usize };
+        let has_nulls = !levels.matching(&[true, false])?.is_empty();
+        let present = if has_nulls { Some(levels.matching(&[false, true])?) } else { None };
+        Some(Values { bytes: buf.slice(end..), count: present.as_ref().map_or(levels.count, Vec::len), present })
+    }
+
+    /// All entries of the dictionary, in a column of the stored type.
+    pub fn dictionary(&self, kind: &DataType) -> Option<ArrayRef> {
+        let (bytes, count) = self.dictionary.as_ref()?;
+        if self.is_narrow {
+            let days = bytes.as_chunks().0.iter().map(|&day| i32::from_le_bytes(day));
+            return cast(&Int32Array::from_iter_values(days), kind).ok().filter(|_| *kind == DataType::Date32);
+        }
+        let (mut rest, mut text, mut ends) = (&bytes[..], Vec::with_capacity(bytes.len()), vec![0]);
+        for _ in 0..*count {
+            let length = u32::from_le_bytes(*rest.split_off(..4)?.first_chunk()?);
+            text.extend_from_slice(rest.split_off(..length as usize)?);
+            ends.push(i32::try_from(text.len()).ok()?);
+        }
+        Some(Arc::new(StringArray::try_new(arrow::buffer::OffsetBuffer::new(ends.into()), text.into(), None).ok()?))
+    }
+
+    /// The values of rising rows, in a column of the stored type.
+    pub fn pick(mut self, mut rows: &[u32], kind: &DataType) -> Option<ArrayRef> {
+        let (mut picked, mut is_valid, mut positions) = (Vec::with_capacity(rows.len()), Vec::new(), Vec::new());
+        for page in 1..self.starts.len() {
+            let (start, end) = (self.starts[page - 1], self.starts[page]);
+            let wanted = rows.split_off(..rows.iter().take_while(|&&row| row < end).count())?;
+            if wanted.is_empty() {
+                self.reader.skip_next_page().ok()?;
+                continue;
+            }
+            let values = self.next_page()?;
+            positions.clear();
+            for row in wanted.iter().map(|row| row - start) {
+                let position = values.present.as_ref().map_or(Ok(row as usize), |rows| rows.binary_search(&row));
+                is_valid.push(position.is_ok());
+                positions.extend(position.ok().map(|position| position as u32));
+            }
+            match self.dictionary {
+                _ if positions.is_empty() => {}
+                Some(_) => values.entries()?.pick(&positions, |value| picked.push(value))?,
+                None => pick_deltas(&values.bytes, &positions, |value| picked.push(value))?,
+            }
+        }
+        let mut picked = picked.into_iter();
+        let values = is_valid.into_iter().map(|is_valid| if is_valid { picked.next() } else { None });
+        if self.dictionary.is_some() {
+            let entries: UInt32Array = values.map(|entry| entry.map(|entry| entry as u32)).collect();
+            let checked = arrow::compute::TakeOptions { check_bounds: true };
+            return take(&self.dictionary(kind)?, &entries, Some(checked)).ok();
+        }
+        let values =
+            values.map(|value| value.map(|value| if self.is_narrow { value as i32 as i64 } else { value as i64 }));
+        if kind.is_decimal() {
+            let units: Decimal128Array = values.map(|value| value.map(i128::from)).collect();
+            return Some(Arc::new(units.with_data_type(kind.clone())));
+        }
+        cast(&values.collect::<Int64Array>(), kind).ok()
+    }
+
+    /// The rows whose entry of the dictionary passes.
+    pub fn matching(mut self, passes: &[bool], null_passes: impl Fn() -> Option<bool>) -> Option<Vec<u32>> {
+        let mut rows = Vec::new();
+        for page in 1..self.starts.len() {
+            let (start, values) = (self.starts[page - 1], self.next_page()?);
+            let mut found = if values.count == 0 { Vec::new() } else { values.entries()?.matching(passes)? };
+            if let Some(present) = &values.present {
+                found.iter_mut().for_each(|position| *position = present[*position as usize]);
+                if null_passes()? {
+                    found.extend((0..self.starts[page] - start).filter(|row| present.binary_search(row).is_err()));
+                    found.sort_unstable();
+                }
+            }
+            rows.extend(found.into_iter().map(|row| start + row));
+        }
+        Some(rows)
+    }
+}
