@@ -1,7 +1,7 @@
 //! What a request brings for each key of a table with aggregates.
 
 use arrow::array::{ArrayRef, AsArray, UInt32Array};
-use arrow::compute::{cast, take_arrays};
+use arrow::compute::{cast, concat, take_arrays};
 use arrow::datatypes::{DataType, Decimal128Type};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
@@ -98,6 +98,23 @@ impl Groups {
             each().zip(more).filter(|(_, value)| value.is_some()).for_each(|(group, value)| last[group] = value);
         }
         self.sums.iter_mut().zip(other.sums).try_for_each(|(sums, more)| add_up(sums, &groups, more.into_iter()))
+    }
+
+    /// Each piece has left a batch of the keys that it was the first to bring, and small ones cost more than their rows.
+    pub fn join_small_batches(&mut self) -> Result<()> {
+        const ROWS: usize = 2048;
+        let batches = std::mem::take(&mut self.key_columns);
+        let mut rest = batches.as_slice();
+        while let Some((first, _)) = rest.first() {
+            let (mut count, mut rows) = (0, 0);
+            while count < rest.len() && rows < ROWS {
+                (count, rows) = (count + 1, rows + rest[count].1);
+            }
+            let joined = rest.split_off(..count).unwrap_or_default();
+            let column = |at: usize| concat(&joined.iter().map(|(columns, _)| &*columns[at]).collect::<Vec<_>>());
+            self.key_columns.push(((0..first.len()).map(column).collect::<Result<_, _>>()?, rows));
+        }
+        Ok(())
     }
 
     fn delete(&mut self, group: usize) {

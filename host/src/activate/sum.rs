@@ -254,7 +254,8 @@ impl Activation for Sum<'_> {
         all.merge(groups, &self.written)
     }
 
-    fn finish(&self, (groups, target): Self::State, closing: &Closing) -> Result<Outcome> {
+    fn finish(&self, (mut groups, target): Self::State, closing: &Closing) -> Result<Outcome> {
+        groups.join_small_batches()?;
         let version = self.task.version;
         let (concerned, is_stored) = self.concerned(&groups, closing)?;
         let (mut rest, mut end) = (concerned.as_slice(), 0);

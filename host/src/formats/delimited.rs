@@ -352,7 +352,9 @@ impl Layout {
         let columns = self.columns.iter().zip(&self.positions).filter(|(column, _)| concerns(column));
         let mut columns: Vec<_> = columns.filter_map(|(column, position)| Some((column, (*position)?))).collect();
         columns.sort_by_key(|&(_, position)| position);
-        for piece in Reader::open(&self.path, &self.file, &self.dialect, &self.columns, 1024).ok()? {
+        let mut reader = Reader::open(&self.path, &self.file, &self.dialect, &self.columns, 1024).ok()?;
+        reader.pieces.size = 64 << 10;
+        for piece in reader {
             let Piece { mut text, cuts } = piece.ok()?;
             for cut in &cuts {
                 let cells = self.cells(&mut text, cut).ok()?;

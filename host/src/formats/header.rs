@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::ops::Range;
 
-use super::cells::{Cells, trim};
+use super::cells::{trim, undouble};
 use super::delimited::{Dialect, Wanted};
 use super::guess;
-use super::scan::{count, line_ends};
+use super::scan::{Sink, line_ends, scan};
 use crate::model::{Error, Place, Result, text};
 
 const DELIMITERS: &[u8] = b",;\t|";
@@ -86,13 +87,10 @@ impl Header {
     }
 
     fn read(start: &[u8], at: usize, is_end: bool, delimiter: u8, wanted: &[Wanted]) -> Option<Self> {
-        let length = count(&start[at..], delimiter, is_end, 1).bytes;
-        let mut line = String::from_utf8_lossy(&start[at..][..length]).into_owned().into_bytes();
-        let cells = Cells::split(&mut line, delimiter, 1, true).ok()?;
-        let heading = |cell| trim(cell).trim_start_matches(super::NATIVE).into();
-        let headings: Vec<String> = cells.all(*cells.records.first()?).map(heading).collect();
+        let mut line = FirstRecord { text: &start[at..], cells: Vec::new(), end: None };
+        scan(line.text, delimiter, is_end, &mut line).ok()?;
         let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
-        for (position, heading) in headings.iter().enumerate() {
+        for (position, heading) in line.cells.iter().enumerate() {
             positions.entry(plain(heading)).or_default().push(position);
         }
         let find = |column: &Wanted| {
@@ -109,8 +107,16 @@ impl Header {
             found.dedup();
             found
         };
-        let (found, end) = (wanted.iter().map(find).collect(), at + length);
-        Some(Self { delimiter, headings, found, line: line_ends(&start[..at]) + 1, is_row: false, start: at, end })
+        let (found, end) = (wanted.iter().map(find).collect(), at + line.end?);
+        Some(Self {
+            delimiter,
+            headings: line.cells,
+            found,
+            line: line_ends(&start[..at]) + 1,
+            is_row: false,
+            start: at,
+            end,
+        })
     }
 
     fn rank(&self) -> (usize, usize) {
@@ -153,4 +159,27 @@ impl Header {
 /// A heading as it is compared. In a workbook it may run over two lines.
 pub fn plain(heading: &str) -> String {
     heading.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+struct FirstRecord<'a> {
+    text: &'a [u8],
+    cells: Vec<String>,
+    end: Option<usize>,
+}
+
+impl Sink for FirstRecord<'_> {
+    const WANTS_CELLS: bool = true;
+
+    fn cell(&mut self, cell: Range<usize>, escaped: bool) {
+        let mut bytes = self.text[cell].to_vec();
+        if escaped {
+            undouble(&mut bytes);
+        }
+        self.cells.push(trim(&String::from_utf8_lossy(&bytes)).trim_start_matches(super::NATIVE).into());
+    }
+
+    fn record(&mut self, next: usize, _: u64) -> bool {
+        self.end = Some(next);
+        false
+    }
 }

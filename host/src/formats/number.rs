@@ -35,6 +35,9 @@ impl<'a> Exact<'a> {
             [b'-', digits @ ..] | [digits @ .., b'-'] => (true, digits),
             _ => (false, text),
         };
+        if let Some(value) = self.read_word(digits) {
+            return Some(if negative { -i128::from(value) } else { value.into() });
+        }
         let (mut value, mut decimals, mut mark) = (0_u64, 0, None);
         for (at, &byte) in digits.iter().enumerate() {
             match byte {
@@ -50,6 +53,27 @@ impl<'a> Exact<'a> {
         let value = u128::from(value) * u128::from(*POWERS.get(self.scale.checked_sub(decimals)?)?);
         let fits = agrees && (1..=18).contains(&digits.len()) && value < self.limit;
         fits.then_some(if negative { -(value as i128) } else { value as i128 })
+    }
+
+    /// Four to eight characters with just the field's decimals, all at once.
+    #[inline(always)]
+    fn read_word(&self, digits: &[u8]) -> Option<u64> {
+        const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
+        let (head, tail) = (u32::from_le_bytes(*digits.first_chunk()?), u32::from_le_bytes(*digits.last_chunk()?));
+        let padding = 8 * 8_usize.checked_sub(digits.len())?;
+        // The last character is the highest byte, and each byte is the value of its digit.
+        let mut word = (u64::from(head) << padding | u64::from(tail) << 32) ^ ZEROS << padding;
+        if self.scale > 0 {
+            let mark = digits[digits.len().checked_sub(self.scale + 2)? + 1];
+            is_decimal_mark(mark, self.notation).then_some(())?;
+            let whole = u64::MAX >> (8 * self.scale);
+            word = (word & !whole) | (word << 8 & whole);
+        }
+        let are_digits = (word | word.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 == 0;
+        word = (word.wrapping_mul(10).wrapping_add(word >> 8)) & 0x00ff_00ff_00ff_00ff;
+        word = (word.wrapping_mul(100).wrapping_add(word >> 16)) & 0x0000_ffff_0000_ffff;
+        word = (word.wrapping_mul(10_000).wrapping_add(word >> 32)) & 0xffff_ffff;
+        (are_digits && u128::from(word) < self.limit).then_some(word)
     }
 
     pub fn read(&self, text: &str) -> Result<i128, Unreadable> {
@@ -186,4 +210,24 @@ fn ungroup(whole: &str) -> Option<String> {
     let [first, middle @ .., last] = groups.as_slice() else { return None };
     let even = [2, 3].into_iter().any(|size| first.len() <= size && middle.iter().all(|group| group.len() == size));
     (even && last.len() == 3 && !first.is_empty() && !first.starts_with('0')).then(|| groups.concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_cuts_agree_with_the_long_way() {
+        let (notation, mut random, mut taken) = (Notation::default(), fastrand::Rng::with_seed(1), 0);
+        for _ in 0..200_000 {
+            let exact = Exact::new(&notation, random.u8(..8), 10_u128.pow(random.u32(5..10)), String::new());
+            let characters: Vec<char> = "01234567890123456789..-,:/é".chars().collect();
+            let text: String = (0..random.usize(..10)).map(|_| characters[random.usize(..characters.len())]).collect();
+            if let Some(value) = exact.read_usual(&text) {
+                assert_eq!(exact.read(&text).ok(), Some(value), "{text}");
+                taken += usize::from(exact.read_word(text.as_bytes()).is_some());
+            }
+        }
+        assert!(taken > 1000);
+    }
 }

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::ops::Range;
 
-use super::scan::{BadQuote, count, line_ends};
+use super::scan::{BadQuote, Sink, line_ends, scan};
 use crate::model::{Error, Place, Result};
 
 /// A piece ends with the first packet that takes it past this size, unless it is given a smaller one.
@@ -92,9 +92,9 @@ impl Pieces {
 
     /// Drops the first `bytes` of the text.
     pub fn skip(&mut self, bytes: usize) {
-        let counted = self.counts_records.then(|| count(&self.text[..bytes], b',', true, usize::MAX));
-        let records = counted.filter(|counted| counted.bad.is_none()).map(|counted| counted.records as u64);
-        self.line += records.unwrap_or_else(|| line_ends(&self.text[..bytes]));
+        let mut counter = Counter { left: usize::MAX, bytes: 0, lines: 0 };
+        let is_counted = self.counts_records && scan(&self.text[..bytes], b',', true, &mut counter).is_ok();
+        self.line += if is_counted { (usize::MAX - counter.left) as u64 } else { line_ends(&self.text[..bytes]) };
         self.text.drain(..bytes);
     }
 
@@ -117,13 +117,14 @@ impl Pieces {
     fn packet_end(&mut self, start: usize, delimiter: u8, packet_size: usize) -> Result<usize> {
         let (mut end, mut left) = (start, packet_size);
         loop {
-            let counted = count(&self.text[end..], delimiter, self.is_end, left);
-            if let Some(bad) = &counted.bad {
-                (self.failure, self.is_end) = (Some(self.bad_quote(end, bad)), true);
-                self.text.truncate(end + counted.bytes);
+            let before = left;
+            let mut counter = Counter { left, bytes: 0, lines: 0 };
+            if let Err(bad) = scan(&self.text[end..], delimiter, self.is_end, &mut counter) {
+                (self.failure, self.is_end) = (Some(self.bad_quote(end, &bad)), true);
+                self.text.truncate(end + counter.bytes);
             }
-            (end, left) = (end + counted.bytes, left - counted.records);
-            self.line += if self.counts_records { counted.records as u64 } else { counted.lines };
+            (end, left) = (end + counter.bytes, counter.left);
+            self.line += if self.counts_records { (before - left) as u64 } else { counter.lines };
             if left == 0 || self.is_end || end - start > MAX_PACKET_BYTES {
                 return Ok(end);
             }
@@ -157,4 +158,19 @@ pub fn most_text(bytes: u64) -> u64 {
 pub fn too_much_text() -> Error {
     Error::failed("the file unpacks to more than 256 MiB and more than 500 times its size, which is the limit")
         .help("if that is right, deliver it unpacked, as delimited text")
+}
+
+struct Counter {
+    left: usize,
+    bytes: usize,
+    lines: u64,
+}
+
+impl Sink for Counter {
+    const WANTS_CELLS: bool = false;
+
+    fn record(&mut self, next: usize, lines: u64) -> bool {
+        (self.bytes, self.lines, self.left) = (next, self.lines + lines, self.left - 1);
+        self.left > 0
+    }
 }

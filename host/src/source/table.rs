@@ -1,5 +1,6 @@
 //! Rows of a table as packets.
 
+use std::iter::{once, once_with};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, AsArray};
@@ -101,7 +102,9 @@ impl Input for TableInput<'_> {
             let first_packet = packets;
             packets += part.rows.len().div_ceil(self.packet_size as u64);
             self.started.store(position as u64, Relaxed);
-            self.packets(position, first_packet)
+            // Opening a part reads its pages, which the thread that gets the piece is to do.
+            let open = move || self.packets(position, first_packet).unwrap_or_else(|error| Box::new(once(Err(error))));
+            Ok(Box::new(once_with(open).flatten()) as Piece<'_>)
         })))
     }
 
