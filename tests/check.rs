@@ -75,22 +75,6 @@ fn syntax_errors_have_their_lines() {
 }
 
 #[test]
-fn what_is_not_built_is_refused_by_name() {
-    for (from, to, name) in [
-        ("key = [\"id\"]", "key = [\"id\"]\nactivation = \"manual\"", "`activation = \"manual\"`"),
-        ("key = [\"id\"]", "key = [\"id\"]\npartitioning = \"years\"", "`partitioning`"),
-        ("to = \"things\"", "to = \"things\"\n[chain.nightly]", "`chain`"),
-    ] {
-        things("id = \"integer\"", "")
-            .edit("afterimage.toml", from, to)
-            .run()
-            .exits(2)
-            .says(name)
-            .says("is not supported yet");
-    }
-}
-
-#[test]
 fn set_ups_that_would_count_wrongly_are_refused() {
     let cube = "[cube.sums]\nkey = [\"id\"]\nfields = { id = \"integer\", amount = \"integer\" }\n[transformation.sums_in]\nfrom = \"things\"\nto = \"sums\"\n";
     for (more, message) in [
@@ -143,7 +127,7 @@ fn routines_are_checked_against_their_rows() {
         ("start,1,samples::stamp,,write:things", "`write:things` is not a grant"),
         ("start,1,samples::stamp,,read:thing", "there is no table `thing`"),
         ("start,1,samples::percent,,", "cannot run in the phase `start`"),
-        ("program,1,samples::renew_stamp,,", "the phase `program` is not supported yet"),
+        ("program,1,samples::renew_stamp,,", "there is no chain `things_in`"),
     ] {
         project
             .routines(&format!("things_in,{row},X\n"))

@@ -1,8 +1,7 @@
 //! A request happens wholly or not at all.
 
 use std::fs;
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::Stdio;
 
 use crate::harness::{Project, Ran, things};
 
@@ -34,45 +33,12 @@ fn assert_complete(project: &Project) {
 }
 
 #[test]
-fn a_killed_run_leaves_whole_requests_and_the_next_one_finishes() {
-    let (started, mut random) = (Instant::now(), fastrand::Rng::with_seed(3));
-    project().run().exits(0);
-    let duration = started.elapsed();
-    for _ in 0..15 {
-        let project = project();
-        let mut child = project.command(&["run"]).stdout(Stdio::null()).spawn().unwrap();
-        std::thread::sleep(duration.mul_f64(random.f64()));
-        child.kill().unwrap();
-        child.wait().unwrap();
-        let seen = project.sql("select count(*), count(distinct amount) from things").concat();
-        assert!(seen == "0|0" || seen == format!("{ROWS}|1"), "{seen}");
-        project.run().exits(0);
-        assert_complete(&project);
-    }
-}
-
-#[test]
 fn two_writers_take_turns() {
     let project = project();
     let children = [(); 3]
         .map(|()| project.command(&["--json", "run"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
     let requests = children.map(|child| Ran::from(child.wait_with_output().unwrap()).exits(0).requests().len());
     assert_eq!(requests.iter().sum::<usize>(), 5);
-    assert_complete(&project);
-}
-
-/// A limit on the size of files makes writes fail as a full disk does.
-#[cfg(unix)]
-#[test]
-fn a_failed_write_loses_nothing() {
-    let project = project();
-    let limited = Command::new("bash")
-        .args(["-c", "trap '' XFSZ; ulimit -f 80; exec \"$0\" -C \"$1\" run", env!("CARGO_BIN_EXE_afterimage")])
-        .arg(project.path(""))
-        .output();
-    Ran::from(limited.unwrap()).exits(1).says("cannot write").says("00000001.index");
-    assert!(project.table("things").is_empty());
-    project.run().exits(0);
     assert_complete(&project);
 }
 

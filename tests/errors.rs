@@ -194,3 +194,18 @@ fn the_first_row_of_a_journals_delivery_waits_like_any_other() {
     project.deliver("2", "id,n\n1,2\n2,3\n").exits(0);
     assert_eq!((project.table("things"), waiting(&project).len()), (vec!["2|20".into()], 2));
 }
+
+#[test]
+fn a_pair_is_discarded_whole_and_alone() {
+    for (rows, left) in
+        [("Q,1,-10\n,1,15", 0), ("Q,1,-10\n,1,1x5", 0), ("Q,1,-10\nQ,1,15", 0), ("X,1,-1x0\nN,2,3\nN,4,4,z", 1)]
+    {
+        let project = things("id = \"integer\", n = \"integer\"", "recordmode = \"op\"\nmeasures = [\"n\"]");
+        project.edit("afterimage.toml", "snapshot", "before-after-images").append("sum = [\"n\"]");
+        project.append("[load.things_in]\ntransformation = \"things_in\"\non_error = \"stack\"");
+        project.deliver("1.csv", "op,id,n\nN,1,10\n").exits(0);
+        project.deliver("2.csv", format!("op,id,n\n{rows}\n")).exits(0);
+        project.call("errors discard 1").exits(0);
+        assert_eq!(project.call("--json errors list").json()["rows"].as_array().unwrap().len(), left, "{rows}");
+    }
+}

@@ -53,21 +53,18 @@ fn deleted_records() {
 #[test]
 fn deleted_records_the_classic_way() {
     let project = Project::example("deleted-records-classic");
-    let run = |stamp: u8| {
-        project.call(&format!("control set STAMP {stamp}")).exits(0);
-        project.call("--json run stamp reverse_stale bring_current+").exits(0).requests()
-    };
-    run(1);
+    let run = || project.call("--json run nightly").exits(0).requests();
+    run();
     assert_eq!(project.table("total"), ["950"]);
     later(&project);
-    run(2);
+    run();
     assert_eq!(project.table("staging"), ["1|200", "2|150", "3|100"]);
     assert_eq!(
-        project.sql("select recordmode, id, value from changes.staging where request > 4"),
+        project.sql("select recordmode, id, value from changes.staging where request > 5"),
         ["R|4|-400", "X|1|-100", "|1|200", "X|3|-300", "|3|100"]
     );
     assert_eq!(project.table("total"), ["450"]);
-    assert_eq!(run(3), ["stamp ok +0 ~3 -0 =0", "reverse_stale ok +0 ~0 -0 =0", "bring_current ok +0 ~0 -0 =3"]);
+    assert_eq!(run()[1..], ["stamp ok +0 ~3 -0 =0", "reverse_stale ok +0 ~0 -0 =0", "bring_current ok +0 ~0 -0 =3"]);
 }
 
 #[test]

@@ -1,8 +1,9 @@
-//! Draws random flows and plays random deliveries through them. After each run, every table must equal what
+//! Draws random flows, and plays random deliveries and upkeep through them. After each run, every table must equal what
 //! `flows/model.rs` computes afresh.
 
 mod model;
 mod systems;
+mod upkeep;
 
 use fastrand::Rng;
 
@@ -18,6 +19,7 @@ struct Game {
     systems: Vec<System>,
     derived: Vec<Derived>,
     regions: model::Regions,
+    keeping: upkeep::Keeping,
 }
 
 impl Game {
@@ -35,6 +37,7 @@ impl Game {
             systems,
             derived,
             regions: Default::default(),
+            keeping: Default::default(),
         };
         game.write_project();
         game
@@ -50,7 +53,8 @@ impl Game {
         let toml =
             objects.fold(regions.to_owned(), |all, more| all + &more).replace("SIZE", &self.packet_size.to_string());
         self.project
-            .write("afterimage.toml", toml)
+            .write("afterimage.toml", self.keeping.apply(&toml))
+            .partitions(&self.keeping.schemes())
             .lookups(&self.derived.iter().map(Derived::lookups).collect::<String>());
     }
 
@@ -76,9 +80,12 @@ impl Game {
 
     /// Accepts whatever is held back.
     fn run(&self) {
-        for _ in 0..10 {
+        for _ in 0..20 {
             let ran = self.project.call(&format!("--json run --allow-deletions --threads {}", self.threads));
             if ran.code == 0 {
+                if self.repair() {
+                    continue;
+                }
                 return;
             }
             let requests = ran.exits(3).json()["requests"].as_array().unwrap().clone();
@@ -114,13 +121,20 @@ impl Game {
             (0..self.random.usize(1..5)).for_each(|_| self.change());
             self.run();
             self.compare();
+            (0..self.random.usize(..3)).for_each(|_| self.keep_up());
         }
+        self.run();
         // This also adds up each change log, and compares it with its table.
+        let is_repeatable =
+            |table: &str| !table.starts_with('j') && !self.systems.iter().any(|system| system.stacks_in(table));
         for verdict in self.project.verify() {
-            assert!(verdict.ends_with("equal") || verdict.starts_with('j'), "{verdict}");
+            assert!(verdict.ends_with(" equal") || !is_repeatable(verdict.split(' ').next().unwrap()), "{verdict}");
         }
-        let rebuilt = self.project.call(&format!("--json rebuild t{}", self.random.usize(..5))).exits(0).requests();
-        assert!(rebuilt[0].starts_with("rebuild ok +0 ~0 -0 "), "{rebuilt:?}");
+        let table = format!("t{}", self.random.usize(..5));
+        if is_repeatable(&table) {
+            let rebuilt = self.project.call(&format!("--json rebuild {table}")).exits(0).requests();
+            assert!(rebuilt[0].starts_with("rebuild ok +0 ~0 -0 "), "{rebuilt:?}");
+        }
         (0..4).for_each(|_| self.change());
         self.run();
         self.compare();

@@ -42,6 +42,24 @@ to = "things"
     ))
 }
 
+/// [`things`] of `id`, `plant` and `n`, whose `n` is summed by plant in the cube `totals`.
+pub fn plants(delivers: &str) -> Project {
+    let project =
+        things("id = \"integer\", plant = \"text\", n = \"integer\"", "measures = [\"n\"]\nmax_deleted = \"100%\"");
+    project.edit("afterimage.toml", "snapshot", delivers).append(
+        r#"
+[cube.totals]
+key = ["plant"]
+fields = { plant = "text", n = "integer" }
+
+[transformation.totals_in]
+from = "things"
+to = "totals"
+"#,
+    );
+    project
+}
+
 pub struct Project(TempDir);
 
 #[derive(Debug)]
@@ -118,6 +136,41 @@ impl Project {
             }
         }
         self
+    }
+
+    /// The same project and warehouse in another folder.
+    pub fn duplicate(&self) -> Self {
+        let copy = Self(TempDir::new().unwrap());
+        assert!(Command::new("cp").arg("-a").arg(self.path(".")).arg(copy.path("")).status().unwrap().success());
+        copy
+    }
+
+    /// The names of a table's data files, of any version.
+    pub fn files(&self, table: &str) -> Vec<String> {
+        let files = fs::read_dir(self.path("warehouse/tables").join(table)).into_iter().flatten().flatten();
+        let mut names: Vec<String> = files.map(|file| file.file_name().into_string().unwrap()).collect();
+        names.retain(|name| name.ends_with(".parquet"));
+        names.sort();
+        names
+    }
+
+    pub fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.path(file)).unwrap()
+    }
+
+    pub fn partitions(&self, rows: &str) -> &Self {
+        self.write("customizing/partitions.csv", format!("scheme,partition,field,sign,option,low,high\n{rows}"))
+    }
+
+    pub fn delete(&self, table: &str, condition: &str) -> Ran {
+        self.command(&["--json", "delete", table, "--where", condition, "--yes"]).output().unwrap().into()
+    }
+
+    /// Like [`Self::call`], with an answer on standard input.
+    pub fn answer(&self, line: &str, answer: &str) -> Ran {
+        self.write("answer", answer);
+        let mut command = self.command(&line.split_whitespace().collect::<Vec<_>>());
+        command.stdin(fs::File::open(self.path("answer")).unwrap()).output().unwrap().into()
     }
 
     pub fn remove(&self, file: &str) -> &Self {
@@ -207,6 +260,25 @@ impl Project {
     /// Delivers a file, and runs.
     pub fn deliver(&self, name: &str, content: impl AsRef<[u8]>) -> Ran {
         self.write(&format!("inbox/{name}"), content).run()
+    }
+
+    /// Delivers rows of [`plants`], with blanks between them, which must load.
+    #[track_caller]
+    pub fn bring(&self, name: &str, rows: &str) -> Ran {
+        self.deliver(name, format!("id,plant,n\n{}\n", rows.replace(' ', "\n"))).exits(0)
+    }
+
+    /// Adds keys to the store `things`.
+    pub fn configure(&self, keys: &str) -> &Self {
+        self.edit("afterimage.toml", "[store.things]", &format!("[store.things]\n{keys}"))
+    }
+
+    /// Puts the journal `memory` between `file` and `things`.
+    pub fn with_journal(&self, keys: &str) -> &Self {
+        self.edit("afterimage.toml", "from = \"file\"", "from = \"memory\"");
+        self.append(&format!(
+            "[journal.memory]\nlike = \"file\"\n{keys}\n[transformation.memory_in]\nfrom = \"file\"\nto = \"memory\""
+        ))
     }
 
     pub fn query(&self, sql: &str) -> Ran {

@@ -2,10 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod chains;
 mod check;
 mod commands;
 mod commit;
 mod conversions;
+mod crashes;
 mod cursors;
 mod deliveries;
 mod deltas;
@@ -23,10 +25,15 @@ mod init;
 mod journals;
 mod loads;
 mod lookups;
+mod migrate;
 mod model;
+mod partitions;
 mod plugins;
 mod property;
+mod queue;
+mod report;
 mod routines;
 mod sandbox;
 mod slices;
+mod undo;
 mod upkeep;

@@ -1,6 +1,9 @@
-//! `verify` and `rebuild`.
+//! `verify`, `rebuild`, compaction, retention and backups.
 
-use crate::harness::{Project, things};
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use crate::harness::{Project, Ran, plants, things};
 
 fn corrected() -> Project {
     let project = things("id = \"integer\", n = \"decimal(9,3)\"", "");
@@ -72,7 +75,7 @@ fn many_small_requests_are_merged_without_a_trace() {
     );
     (1..=40).for_each(|day| _ = project.write(&format!("inbox/{day}.csv"), format!("id,n\n0,1\n{day},{day}\n")));
     project.run().exits(0);
-    assert!(project.path("warehouse/tables/things/00000052m.parquet").exists());
+    assert!(project.files("things").iter().any(|name| name.starts_with("00000052m")));
     assert_eq!(project.sql("select count(*), sum(n), max(n) from things"), ["41|860|40"]);
     assert_eq!(
         project.sql("select n from memory where id > 0"),
@@ -83,4 +86,108 @@ fn many_small_requests_are_merged_without_a_trace() {
         ["X|0|-11", "|0|12", "N|12|12"]
     );
     assert_eq!(project.verify(), ["things equal", "memory sound"]);
+}
+
+fn three_days() -> Project {
+    let project = plants("snapshot");
+    for day in 1..=3 {
+        project.write(&format!("inbox/{day}.csv"), format!("id,plant,n\n1,A,{day}\n2,B,5\n"));
+        project.call_at(&format!("2027-01-0{day}T00:00:00Z"), "run").exits(0);
+    }
+    project
+}
+
+fn as_of(project: &Project, request: u32, query: &str) -> Ran {
+    project.command(&["sql", query, "--as-of", &request.to_string(), "--format", "csv"]).output().unwrap().into()
+}
+
+#[test]
+fn compaction_keeps_every_version_and_makes_no_work_downstream() {
+    let project = three_days();
+    let log = project.table("changes.things");
+    assert_eq!(project.call("--json compact").exits(0).json()["tables"][0]["files"], 1);
+    assert_eq!((project.table("changes.things"), project.run().requests()), (log, vec![]));
+    let both = "select (select sum(n) from things) a, (select sum(n) from totals) b, count(*) c from changes.things";
+    for (request, expected) in [(0, ",,0"), (1, "6,,2"), (3, "7,6,4"), (6, "8,8,6")] {
+        assert_eq!(as_of(&project, request, both).exits(0).out, format!("a,b,c\n{expected}\n"));
+    }
+    as_of(&project, 7, both).exits(2).says("there is no request 7");
+}
+
+#[test]
+fn retention_gives_up_old_versions_and_the_log_still_adds_up() {
+    let project = three_days();
+    project.configure("retention = \"2 days\"").call_at("2027-01-04T12:00:00Z", "run").exits(0);
+    assert_eq!(
+        project.sql("select request, recordmode, id, n from changes.things"),
+        ["3|N|2|5", "3|N|1|2", "5|X|1|-2", "5||1|3"]
+    );
+    as_of(&project, 2, "select * from things").exits(1).says("no longer kept");
+    project.call("undo 3 --yes").exits(2).says("no longer kept");
+    project.call("compact things --retain 0").exits(0);
+    assert_eq!(project.files("things").len(), 1);
+    assert_eq!(project.verify(), ["things equal", "totals equal"]);
+}
+
+#[test]
+fn retention_keeps_what_a_load_has_yet_to_read() {
+    let project = three_days();
+    project.write("inbox/4.csv", "id,plant,n\n1,C,9\n2,B,5\n").call("run things_in").exits(0);
+    project.call("compact --retain 0").exits(0);
+    assert_eq!(project.run().json()["requests"][0]["rows"]["read"], 2, "one row out and in again");
+    assert_eq!(project.table("totals"), ["B|5", "C|9"]);
+}
+
+#[test]
+fn retention_keeps_the_files_of_a_running_query() {
+    let project = plants("snapshot");
+    let rows = |ids: std::ops::Range<u32>, n: u32| ids.map(|id| format!("{id},A,{n} ")).collect::<String>();
+    project.bring("1.csv", &rows(0..30_000, 1));
+    project.bring("2.csv", &(rows(0..20_000, 1) + &rows(20_000..30_000, 2)));
+    // It stalls on its full pipe, with the second file not yet opened.
+    let mut query = project.command(&["sql", "select *, repeat('x', 99) from things", "--format", "csv"]);
+    let mut query = query.stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(query.stdout.take().unwrap()).lines();
+    lines.next().unwrap().unwrap();
+    project.call("compact --retain 0").exits(0);
+    assert_eq!(project.files("things").len(), 3);
+    assert_eq!((lines.count(), query.wait().unwrap().code()), (30_000, Some(0)));
+    project.run().exits(0);
+    assert_eq!(project.files("things").len(), 1);
+}
+
+#[test]
+fn a_backup_is_a_warehouse_and_a_warehouse_can_move() {
+    let project = three_days();
+    let backup = format!("backup {}", project.path("safe/monday").display());
+    project.call(&backup).exits(0).says("as of request 6");
+    project.call(&backup).exits(2).says("already exists");
+    project.bring("4.csv", "1,A,4");
+    std::fs::remove_dir_all(project.path("warehouse")).unwrap();
+    std::fs::rename(project.path("safe/monday"), project.path("warehouse")).unwrap();
+    let moved = project.duplicate();
+    drop(project);
+    assert_eq!(moved.table("totals"), ["A|3", "B|5"]);
+    assert_eq!(moved.run().exits(0).requests(), ["things_in ok +0 ~1 -1 =0", "totals_in ok +0 ~1 -1 =0"]);
+    assert_eq!(moved.verify(), ["things equal", "totals equal"]);
+}
+
+#[test]
+fn a_changed_byte_is_never_read_as_another_value() {
+    let sound = plants("snapshot");
+    let rows: String = (0..3000).map(|id| format!("{id},P{id},{} ", id * id % 977)).collect();
+    sound.bring("1.csv", &rows);
+    for (extension, share) in
+        [("parquet", 0.1), ("parquet", 0.5), ("parquet", 0.99), ("index", 0.3), ("index", 0.9), ("index", 0.999)]
+    {
+        let (project, file) = (sound.duplicate(), format!("warehouse/tables/things/00000001.{extension}"));
+        let mut bytes = std::fs::read(project.path(&file)).unwrap();
+        let at = (bytes.len() as f64 * share) as usize;
+        bytes[at] ^= 4;
+        project
+            .write(&file, bytes)
+            .write("inbox/2.csv", format!("id,plant,n\n{}", rows.replace(' ', "\n").replacen(",0\n", ",1\n", 1)));
+        let used = if extension == "index" { project.run() } else { project.query("select * from things") };
+        used.exits(1).says(&file).says("missing or damaged");
+    }
 }

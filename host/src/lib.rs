@@ -2,13 +2,16 @@
 //! keyed stores to cubes. `docs/architecture.md` has a map of this crate.
 
 mod activate;
+mod chain;
 mod check;
 pub mod cli;
+mod export;
 mod formats;
 mod infer;
 mod load;
 mod model;
 mod project;
+mod report;
 mod sandbox;
 mod source;
 mod sql;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 pub use afterimage_sql::{Answer, Engine, Formula, Function, Match, Test, View, conjuncts, is_linear, operands};
-use afterimage_sql::{Batches, CallerError};
+use afterimage_sql::{Batches, CallerError, Condition};
 use arrow::array::{
     Array, ArrayRef, AsArray, Date32Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray,
     Time64MicrosecondArray,
@@ -46,6 +46,20 @@ impl std::fmt::Display for Refusal {
 impl std::error::Error for Refusal {}
 
 impl Environment {
+    /// With the control values as they are now. By default `request` is the last one.
+    pub fn after(
+        warehouse: &Warehouse,
+        request: Option<u64>,
+        now: DateTime<Utc>,
+        fiscal_years: &BTreeMap<String, FiscalYear>,
+    ) -> Result<Self> {
+        let (request, control) = (
+            request.map_or_else(|| warehouse.next_request().map(|next| next - 1), Ok)?,
+            Arc::new(warehouse.control()?),
+        );
+        Ok(Self { request, now, control, fiscal_years: fiscal_years.clone() })
+    }
+
     pub fn engine(&self, more: Vec<Function>) -> Engine {
         let functions = periods(self.fiscal_years.clone()).chain(alphas()).chain(self.constants()).chain(more);
         Engine::new(functions.collect(), self.now)
@@ -161,7 +175,8 @@ pub fn row_fault(error: &afterimage_sql::Error) -> Option<String> {
     }
 }
 
-/// Runs a query in which each table and view is `NAME`, and a table's change log `changes.NAME`.
+/// Runs a query in which each table and view is `NAME`, and a table's change log `changes.NAME`. They are as they were
+/// after the environment's request.
 pub fn query(
     sql: &str,
     tables: &[Table],
@@ -170,30 +185,39 @@ pub fn query(
     environment: &Environment,
 ) -> Result<Answer> {
     let tables = tables.iter().map(|table| warehouse.readable(table)).collect::<Result<Vec<_>>>()?;
-    Ok(environment.engine(Vec::new()).query(sql, offer_all(tables, Some(warehouse)), views)?)
+    let warehouse = Arc::new(Mutex::new(Some(warehouse)));
+    let answer =
+        environment.engine(Vec::new()).query(sql, offer_all(tables, &warehouse, environment.request), views)?;
+    // Files stay only as long as the warehouse is open.
+    Ok(answer.keeping(warehouse))
 }
 
 /// For each view, whether it could run.
 pub fn check_views(tables: Vec<Table>, views: &[View], environment: &Environment) -> Result<Vec<Result<()>>> {
-    let checked = environment.engine(Vec::new()).check_views(offer_all(tables, None), views)?;
+    let checked = environment.engine(Vec::new()).check_views(offer_all(tables, &Arc::default(), 0), views)?;
     Ok(checked.into_iter().map(|result| Ok(result?)).collect())
 }
 
 /// Without a warehouse, the tables can be named but not read.
-fn offer_all(tables: Vec<Table>, warehouse: Option<Warehouse>) -> Vec<afterimage_sql::Table> {
-    let (warehouse, mut offered) = (Arc::new(Mutex::new(warehouse)), Vec::new());
+fn offer_all(
+    tables: Vec<Table>,
+    warehouse: &Arc<Mutex<Option<Warehouse>>>,
+    request: u64,
+) -> Vec<afterimage_sql::Table> {
+    let mut offered = Vec::new();
     let closed = || Error::bug("a table is read without a warehouse");
     for table in tables {
-        let (rows, changes) = ((table.clone(), Arc::clone(&warehouse)), (table.clone(), Arc::clone(&warehouse)));
-        offered.push(offer(&table.name, table.fields_and_stamps(), move |fields| {
-            let parts = lock(&rows.1).as_ref().ok_or_else(closed)?.current(&rows.0)?.rows().parts()?;
+        let (rows, changes) = ((table.clone(), Arc::clone(warehouse)), (table.clone(), Arc::clone(warehouse)));
+        offered.push(offer(&table.name, table.fields_and_stamps(), move |fields, condition| {
+            let version = lock(&rows.1).as_ref().ok_or_else(closed)?.version(&rows.0, request)?;
+            let parts = version.rows_that(|field, [lows, highs]| condition.may_hold(field, lows, highs)).parts()?;
             Ok(parts.into_iter().map(move |part| Ok((part.read(&fields)?, part.rows.len() as usize))))
         }));
         if table.kind == TableKind::Journal {
             continue;
         }
-        offered.push(offer(&format!("changes.{}", table.name), ChangeLog::fields(&table), move |fields| {
-            let logs = lock(&changes.1).as_ref().ok_or_else(closed)?.change_logs(&changes.0)?;
+        offered.push(offer(&format!("changes.{}", table.name), ChangeLog::fields(&table), move |fields, _| {
+            let logs = lock(&changes.1).as_ref().ok_or_else(closed)?.change_logs(&changes.0, request)?;
             let table = changes.0.clone();
             Ok(logs.into_iter().flat_map(move |log| {
                 let (batches, failure) = log
@@ -210,15 +234,15 @@ fn offer_all(tables: Vec<Table>, warehouse: Option<Warehouse>) -> Vec<afterimage
 fn offer<I>(
     name: &str,
     fields: Vec<Field>,
-    read: impl Fn(Vec<Field>) -> Result<I> + Send + Sync + 'static,
+    read: impl Fn(Vec<Field>, &Condition) -> Result<I> + Send + Sync + 'static,
 ) -> afterimage_sql::Table
 where
     I: Iterator<Item = Result<(Vec<ArrayRef>, usize)>> + Send + 'static,
 {
     let schema = Arc::new(Schema::new(fields.iter().map(Field::arrow).collect::<Vec<_>>()));
-    afterimage_sql::Table::new(name, Arc::clone(&schema), move |positions| {
+    afterimage_sql::Table::new(name, Arc::clone(&schema), move |positions, condition| {
         let schema = Arc::new(schema.project(positions)?);
-        let batches = read(positions.iter().map(|&at| fields[at].clone()).collect())?.map(
+        let batches = read(positions.iter().map(|&at| fields[at].clone()).collect(), condition)?.map(
             move |batch| -> Result<_, CallerError> {
                 let (columns, rows) = batch?;
                 Ok(RecordBatch::try_new_with_options(

@@ -38,6 +38,16 @@ pub struct System {
     files: i64,
     /// The lines of a file that grows.
     lines: String,
+    /// Some of its values come garbled, and wait in the error stack.
+    stacks: bool,
+    /// What can be undone, with the rows and lines before it.
+    pub past: Vec<(Event, Rows, String)>,
+}
+
+pub enum Event {
+    Delivery(String),
+    /// A request in each of its tables.
+    Deletion(Vec<u64>),
 }
 
 type Values = [Option<i64>; 2];
@@ -50,7 +60,42 @@ impl System {
             _ => FILTERS.len(),
         };
         let filter = FILTERS[random.usize(..filters)];
-        Self { number, kind, has_journal: random.bool(), filter, rows: Rows::new(), files: 0, lines: String::new() }
+        let stacks = matches!(kind, Kind::AfterImages | Kind::BeforeAfterImages | Kind::Additive) && random.bool();
+        let (rows, lines, past) = Default::default();
+        Self { number, kind, has_journal: !stacks && random.bool(), filter, rows, files: 0, lines, stacks, past }
+    }
+
+    /// Its store, and its cube if it has one. Each has a load of the same name.
+    pub fn tables(&self) -> Vec<String> {
+        [format!("t{}", self.number)].into_iter().chain(self.cube().map(|(name, _)| name)).collect()
+    }
+
+    /// The loads that read its files.
+    pub fn readers(&self) -> Vec<String> {
+        if self.has_journal { vec![format!("j{}", self.number)] } else { self.tables() }
+    }
+
+    pub fn stacks_in(&self, table: &str) -> bool {
+        self.stacks && self.tables().iter().any(|own| own == table)
+    }
+
+    pub fn delete(&mut self, b: i64, requests: Vec<u64>) {
+        self.past.push((Event::Deletion(requests), self.rows.clone(), self.lines.clone()));
+        self.rows.retain(|key, _| key[1] != b);
+    }
+
+    /// The system forgets its last event too, so that its later deliveries fit what is stored. An older snapshot can
+    /// be undone instead, since the newer ones are then loaded again.
+    pub fn undo(&mut self, older: bool) -> Option<Event> {
+        if let [.., (Event::Delivery(_), ..), (Event::Delivery(_), ..)] = self.past[..]
+            && older
+            && self.kind == Kind::Snapshots
+        {
+            return self.past.drain(..).nth_back(1).map(|(event, ..)| event);
+        }
+        let event;
+        (event, self.rows, self.lines) = self.past.pop()?;
+        Some(event)
     }
 
     fn is_additive(&self) -> bool {
@@ -79,13 +124,14 @@ impl System {
                 &format!("journal.j{n} = {{ {FIELDS} }}\ntransformation.j{n} = {{ from = \"s{n}\", to = \"j{n}\" }}\n");
         }
         let sum = if self.is_additive() { ", sum = [\"y\"]" } else { "" };
+        let on_error = if self.stacks { ", on_error = \"stack\"" } else { "" };
         let mut targets = vec![("store", format!("t{n}"), sum)];
         targets.extend(self.cube().map(|(name, _)| ("cube", name, ", rules = { x = \"1\" }")));
         for (object, to, more) in targets {
             toml += &format!("{object}.{to} = {{ key = [\"a\", \"b\"], {FIELDS} }}\n");
             toml += &format!("transformation.{to} = {{ from = \"{from}{n}\", to = \"{to}\"{more} }}\n");
             toml += &format!(
-                "load.{to} = {{ transformation = \"{to}\", packet_size = SIZE, filter.where = \"{filter}\" }}\n"
+                "load.{to} = {{ transformation = \"{to}\", packet_size = SIZE, filter.where = \"{filter}\"{on_error} }}\n"
             );
         }
         toml
@@ -123,23 +169,30 @@ impl System {
                 let reaches = |key: &[i64; 2], side: fn(&i64, &i64) -> bool| {
                     lines.iter().any(|(row, ..)| row[0] == key[0] && side(&row[1], &key[1]))
                 };
-                self.rows =
-                    before.into_iter().filter(|(key, _)| !(reaches(key, i64::le) && reaches(key, i64::ge))).collect();
+                self.rows = before
+                    .clone()
+                    .into_iter()
+                    .filter(|(key, _)| !(reaches(key, i64::le) && reaches(key, i64::ge)))
+                    .collect();
                 self.rows.extend(lines.iter().map(|(key, _, values)| (*key, *values)));
                 random.shuffle(&mut lines);
             }
             _ => {}
         }
+        let lines_before = self.lines.clone();
         if self.kind != Kind::Growing {
             self.lines.clear();
         }
         let text = |value: Option<i64>| value.map(|value| value.to_string()).unwrap_or_default();
         for ([a, b], mode, [x, y]) in lines {
             let day = if self.kind == Kind::Growing { self.files / 2 } else { self.files };
-            self.lines += &format!("{a},{b},{},{},{day},0,{mode}\n", text(x), text(y));
+            let garble = if self.stacks && random.u8(..8) == 0 { "?" } else { "" };
+            self.lines += &format!("{a},{b},{},{}{garble},{day},0,{mode}\n", text(x), text(y));
         }
         let lane = if self.kind == Kind::SnapshotsPer { format!("_{only}") } else { String::new() };
-        (format!("s{}_{}{lane}.csv", self.number, self.files), format!("a,b,x,y,day,number,op\n{}", self.lines))
+        let name = format!("s{}_{}{lane}.csv", self.number, self.files);
+        self.past.push((Event::Delivery(name.clone()), before, lines_before));
+        (name, format!("a,b,x,y,day,number,op\n{}", self.lines))
     }
 
     /// Returns the rows that tell of the change.

@@ -8,6 +8,7 @@ mod exact;
 mod formula;
 mod function;
 mod names;
+mod pruning;
 mod query;
 mod shape;
 
@@ -22,6 +23,7 @@ use datafusion::prelude::SessionConfig;
 
 pub use formula::{Call, Formula, Match, conjuncts};
 pub use function::Function;
+pub use pruning::Condition;
 pub use query::{Answer, Batches, Table, View};
 pub use shape::{Test, is_linear, operands};
 

@@ -14,7 +14,7 @@ use datafusion::datasource::ViewTable;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::LogicalPlan::{Aggregate, Distinct, Join, Sort, Window};
-use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
@@ -24,12 +24,12 @@ use futures::executor::block_on;
 use futures::{StreamExt, stream};
 use tokio::runtime::Runtime;
 
-use crate::{CallerError, Engine, Error, exact, names};
+use crate::{CallerError, Condition, Engine, Error, exact, names};
 
 /// The rows of a table.
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, CallerError>> + Send>;
 
-type Scan = dyn Fn(&[usize]) -> Result<Batches, CallerError> + Send + Sync;
+type Scan = dyn Fn(&[usize], &Condition) -> Result<Batches, CallerError> + Send + Sync;
 
 /// A table that queries can read.
 #[derive(Clone)]
@@ -40,11 +40,12 @@ pub struct Table {
 }
 
 impl Table {
-    /// `name` may have one dot in it. `scan` reads the columns at the positions that it is given.
+    /// `name` may have one dot in it. `scan` reads the columns at the positions that it is given, and may leave
+    /// out rows for which the condition cannot hold.
     pub fn new(
         name: &str,
         schema: SchemaRef,
-        scan: impl Fn(&[usize]) -> Result<Batches, CallerError> + Send + Sync + 'static,
+        scan: impl Fn(&[usize], &Condition) -> Result<Batches, CallerError> + Send + Sync + 'static,
     ) -> Self {
         let name = name.to_lowercase();
         let name = match name.split_once('.') {
@@ -59,9 +60,15 @@ impl Table {
 pub struct Answer {
     stream: SendableRecordBatchStream,
     runtime: Runtime,
+    _kept: Option<Box<dyn Send>>,
 }
 
 impl Answer {
+    /// Drops `value` only together with the answer.
+    pub fn keeping(self, value: impl Send + 'static) -> Self {
+        Self { _kept: Some(Box::new(value)), ..self }
+    }
+
     pub fn schema(&self) -> SchemaRef {
         self.stream.schema()
     }
@@ -162,7 +169,7 @@ impl Engine {
         context.state_ref().write().config_mut().options_mut().optimizer.enable_round_robin_repartition = is_parallel;
         let runtime = Runtime::new().map_err(|error| Error::Caller(error.into()))?;
         let stream = runtime.block_on(async { context.execute_logical_plan(plan).await?.execute_stream().await });
-        Ok(Answer { stream: stream.map_err(Error::failed)?, runtime })
+        Ok(Answer { stream: stream.map_err(Error::failed)?, runtime, _kept: None })
     }
 
     /// For each view, whether it could run. No table is read.
@@ -202,16 +209,25 @@ impl TableProvider for Table {
         TableType::Base
     }
 
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
     async fn scan(
         &self,
-        _: &dyn Session,
+        session: &dyn Session,
         projection: Option<&[usize]>,
-        _: &[Expr],
+        filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let columns = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[usize]>::to_vec);
         let schema = Arc::new(self.schema.project(&columns)?);
-        let scan = Projected { table: self.clone(), columns, schema: Arc::clone(&schema) };
+        let scan = Projected {
+            table: self.clone(),
+            columns,
+            schema: Arc::clone(&schema),
+            condition: Condition::new(session, filters, &self.schema),
+        };
         Ok(Arc::new(StreamingTableExec::try_new(schema, vec![Arc::new(scan)], None, [], false, limit)?))
     }
 }
@@ -220,6 +236,7 @@ impl TableProvider for Table {
 struct Projected {
     table: Table,
     columns: Vec<usize>,
+    condition: Condition,
     schema: SchemaRef,
 }
 
@@ -229,7 +246,8 @@ impl PartitionStream for Projected {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let batches = (self.table.scan)(&self.columns).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
+        let batches = (self.table.scan)(&self.columns, &self.condition)
+            .unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
         let batches = batches.map(|batch| batch.map_err(DataFusionError::External));
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream::iter(batches)))
     }

@@ -10,7 +10,7 @@ use super::{Activation, Closing, Outcome, Task, Withdrawal};
 use crate::model::fingerprint::Key;
 use crate::model::ordinal::DAY;
 use crate::model::{Counts, Packet, Result};
-use crate::warehouse::{Chunk, Encoder, FileWriter, Holds, Rows, TableChange, Target};
+use crate::warehouse::{Chunk, Encoder, Holds, Rows, TableChange, Target, Writer, hidden};
 
 pub struct Append<'a> {
     task: Task<'a>,
@@ -27,8 +27,8 @@ impl<'a> Append<'a> {
         target: Target,
         stamp: (u64, DateTime<Utc>),
         negated: &'a [usize],
-    ) -> Result<(Self, (FileWriter, Option<Key>))> {
-        let writer = FileWriter::create(target, &task.version.table.fields_and_stamps())?;
+    ) -> Result<(Self, (Writer, Option<Key>))> {
+        let writer = Writer::create(target, &[task.version.table.fields_and_stamps(), vec![hidden::place()]].concat());
         Ok((Self { task, encoder: writer.encoder(), stamp, negated }, (writer, None)))
     }
 }
@@ -36,7 +36,7 @@ impl<'a> Append<'a> {
 impl Activation for Append<'_> {
     /// With a key that the journal already has.
     type Piece = (Chunk, Option<Key>);
-    type State = (FileWriter, Option<Key>);
+    type State = (Writer, Option<Key>);
 
     fn prepare(&self, (chunk, repeated): &mut Self::Piece, mut packet: Packet) -> Result<()> {
         let (table, count, (request, now)) = (&self.task.version.table, packet.rows.len(), self.stamp);
@@ -48,11 +48,14 @@ impl Activation for Append<'_> {
         } else if let Some(row) = self.task.version.probe(&rows.keys)?.iter().position(Option::is_some) {
             repeated.get_or_insert(rows.keys[row]);
         }
-        let stamps: [ArrayRef; 4] = [
+        let stamps: [ArrayRef; 5] = [
             Arc::new(Int64Array::from_value(request.cast_signed(), count)),
             Arc::new(Date32Array::from_value(now.date_naive().to_epoch_days(), count)),
             Arc::new(Time64MicrosecondArray::from_value(now.timestamp_micros().rem_euclid(DAY as i64), count)),
             Arc::new(StringArray::from_iter_values(packet.rows.iter().map(|row| row.mode.letter()))),
+            Arc::new(Int64Array::from_iter_values(
+                (0..count as i64).map(|row| (packet.number.cast_signed() << 32) + row),
+            )),
         ];
         rows.columns.extend(stamps);
         self.encoder.push(chunk, rows)
@@ -69,14 +72,14 @@ impl Activation for Append<'_> {
 
     fn finish(&self, (writer, repeated): Self::State, _: &Closing) -> Result<Outcome> {
         let (mut change, mut counts) = (TableChange::default(), Counts::default());
-        if let Some(file) = writer.finish(self.task.threads)? {
-            let within = file.repeated.first().map(|&position| file.data.entry(position)).transpose()?;
-            if let Some(key) = repeated.or(within.map(|(key, _)| key)) {
+        if let Some(file) = writer.finish()? {
+            let within = file.repeated.first().map(|&position| file.key(position)).transpose()?;
+            if let Some(key) = repeated.or(within) {
                 return Ok(Outcome::Repeated(key));
             }
-            let rows = file.data.all_rows();
-            (counts.inserted, change.new_file) = (rows.len(), Some(file.data));
-            change.hold_new_rows(Holds::from([(self.task.holder.load.clone(), rows)]));
+            let rows = file.all_rows();
+            counts.inserted = rows.len();
+            change.hold_new_rows(Some(file), Holds::from([(self.task.holder.load.clone(), rows)]));
         }
         Ok(Outcome::Activated { change, counts, withdrawal: Withdrawal::default() })
     }

@@ -2,11 +2,12 @@
 
 use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::compute::interleave;
+use roaring::RoaringBitmap;
 
 use super::shares::Shares;
-use super::{Feed, Task};
-use crate::model::{Result, parallel};
-use crate::warehouse::{Address, Chunk, FileWriter, Holds, Part, Rows};
+use super::{Feed, Holder, Input, Task};
+use crate::model::{Counts, Result, parallel};
+use crate::warehouse::{Address, Chunk, Holds, Part, Rows, TableChange, Target, Version, Writer};
 
 /// A stored row that may change.
 pub struct Rewrite {
@@ -27,7 +28,7 @@ pub struct Merge<'a> {
 
 impl Merge<'_> {
     /// Writes the rows that do change, and returns their positions in the new file.
-    pub fn write(&self, mut rewrites: Vec<Rewrite>, writer: &mut FileWriter) -> Result<Vec<(Address, u32)>> {
+    pub fn write(&self, mut rewrites: Vec<Rewrite>, writer: &mut Writer) -> Result<Vec<(Address, u32)>> {
         if rewrites.is_empty() {
             return Ok(Vec::new());
         }
@@ -83,4 +84,40 @@ impl Merge<'_> {
         rows.columns.extend(self.shares.hidden_columns(shares)?);
         Ok(rows)
     }
+}
+
+/// Ends all holds of loads that are gone. Rows that others hold too lose what only those loads had brought.
+pub fn remove_loads(
+    version: &Version,
+    holders: &[Holder],
+    target: Target,
+    threads: usize,
+) -> Result<(TableChange, Counts)> {
+    let writes = vec![false; version.table.fields.len()];
+    let holder =
+        &Holder { load: String::new(), writes, aggregates: false, feed: Feed::Full, definition: String::new() };
+    let task =
+        &Task { version, holder, holders, input: Input::Images, is_redefined: false, partitioner: None, threads };
+    let (mut holds, mut rewrites, mut counts) = (Vec::new(), Vec::new(), Counts::default());
+    for (position, file) in (0..).zip(&version.files) {
+        let (mut after, mut ended) = (file.holds.clone(), RoaringBitmap::new());
+        let gone = after.iter_mut().filter(|(load, _)| holders.iter().all(|holder| holder.load != **load));
+        gone.for_each(|(_, rows)| ended |= std::mem::take(rows));
+        let still_held = after.values().fold(RoaringBitmap::new(), |held, rows| held | (rows & &ended));
+        let thinned = |row| Rewrite { address: Address { file: position, row }, incoming: None, afresh: true };
+        rewrites.extend(still_held.iter().map(thinned));
+        counts.deleted += ended.len() - still_held.len();
+        holds.push(after);
+    }
+    let shares = &Shares::new(task)?;
+    let mut writer = Writer::create(target, &shares.file_fields());
+    let moved = Merge { task, shares, holds: &holds, waiting: &[] }.write(rewrites, &mut writer)?;
+    let (mut change, mut new_holds) = (TableChange::default(), Holds::new());
+    for ((position, file), holds) in (0..).zip(&version.files).zip(holds) {
+        let own =
+            moved.iter().filter(|(address, _)| address.file == position).map(|(address, new)| (address.row, *new));
+        change.move_rows(file, holds, &own.collect::<Vec<_>>(), &mut new_holds);
+    }
+    change.hold_new_rows(writer.finish()?, new_holds);
+    Ok((change, Counts { updated: moved.len() as u64, ..counts }))
 }

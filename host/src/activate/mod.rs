@@ -15,13 +15,14 @@ use roaring::RoaringBitmap;
 
 pub use append::Append;
 pub use guard::Withdrawal;
+pub use merge::remove_loads;
 pub use overwrite::Overwrite;
 pub use scope::{Scope, Slices, Slicing};
 pub use sum::Sum;
 
 use crate::model::fingerprint::Key;
 use crate::model::{Aggregate, Counts, Fault, Mode, Packet, RECORDMODE, Result, Table, TableKind};
-use crate::warehouse::{Address, TableChange, Version};
+use crate::warehouse::{Address, Partitioner, TableChange, Version};
 
 /// A load into a table, as far as activation is concerned.
 #[derive(Debug, Clone)]
@@ -97,6 +98,7 @@ pub struct Task<'a> {
     pub input: Input,
     /// Its definition has changed since its last request, so the guard counts the images that it drops.
     pub is_redefined: bool,
+    pub partitioner: Option<&'a Partitioner>,
     pub threads: usize,
 }
 

@@ -16,7 +16,7 @@ use super::shares::Shares;
 use super::{Activation, Closing, Feed, Holder, Input, Outcome, Task, Withdrawal};
 use crate::model::fingerprint::Key;
 use crate::model::{Counts, Mode, Packet, Result};
-use crate::warehouse::{Address, Chunk, Encoder, FileWriter, Found, Holds, Rows, StoredFile, TableChange, Target};
+use crate::warehouse::{Address, Chunk, Encoder, Found, Holds, Rows, StoredFile, TableChange, Target, Writer};
 
 pub struct Overwrite<'a> {
     task: Task<'a>,
@@ -60,7 +60,7 @@ pub struct Piece {
 }
 
 pub struct State {
-    writer: FileWriter,
+    writer: Writer,
     /// The stored rows that the request has spoken of, by file.
     seen: Vec<FixedBitSet>,
     /// All events but a row's first, if that is `Same`.
@@ -95,7 +95,7 @@ impl<'a> Overwrite<'a> {
             |name: &String| table.position(name).is_some_and(|at| task.holder.writes[at] || table.key.contains(&at));
         let covers = task.version.files.iter().map(|file| file.data.facts.filled.iter().all(writes)).collect();
         let (shares, seen) = (Shares::new(&task)?, vec![FixedBitSet::new(); task.version.files.len()]);
-        let writer = FileWriter::create(target, &shares.file_fields())?;
+        let writer = Writer::create(target, &shares.file_fields());
         let activation = Self { task, covers, shares, encoder: writer.encoder() };
         let (events, waiting, absent, unless_brought) = Default::default();
         Ok((
@@ -229,7 +229,11 @@ impl Activation for Overwrite<'_> {
         let keys = table.keys(&packet.columns, count);
         let contents = if packet.withdrawn { Vec::new() } else { table.contents(&packet.columns, count) };
         let (mut written, mut waiting) = (Vec::new(), Vec::new());
-        for (at, (row, found)) in packet.rows.iter().zip(self.task.version.probe(&keys)?).enumerate() {
+        let found = match self.task.partitioner.filter(|_| !self.task.version.files.is_empty()) {
+            Some(scheme) => self.task.version.probe_partitions(&keys, &packet.columns, scheme)?,
+            None => self.task.version.probe(&keys)?,
+        };
+        for (at, (row, found)) in packet.rows.iter().zip(found).enumerate() {
             let position = (piece.chunk.len() + written.len()) as u32;
             let withdrawal = match row.mode {
                 Mode::Before if self.task.holder.feed == Feed::BeforeAfterImages && row.delivered == Mode::Before => {
@@ -357,30 +361,30 @@ impl Activation for Overwrite<'_> {
 
         let mut change = TableChange::default();
         let mut new_holds = Holds::new();
-        if let Some(file) = state.writer.finish(self.task.threads)? {
+        let written = state.writer.finish()?;
+        if let Some(file) = &written {
             if let Some(&position) = file.repeated.first().filter(|_| !self.last_wins()) {
-                return Ok(Outcome::Repeated(file.data.entry(position)?.0));
+                return Ok(Outcome::Repeated(file.key(position)?));
             }
-            outdated.extend(file.repeated);
+            outdated.extend(&file.repeated);
             for &(key, written, _) in state.absent.iter().filter(|(.., event)| event.counts(closing)) {
-                match file.data.find(key)? {
+                match file.find(key) {
                     Some(_) if !self.last_wins() => return Ok(Outcome::Repeated(key)),
                     found => outdated.extend(found.filter(|&position| position < written)),
                 }
             }
-            let mut inserted = file.data.all_rows();
+            let mut inserted = file.all_rows();
             inserted -= outdated
                 | effects.iter().flat_map(|effect| &effect.moved).map(|moved| moved.1).collect::<RoaringBitmap>();
             counts.inserted = inserted.len();
             new_holds.insert(me.clone(), inserted);
-            change.new_file = Some(file.data);
         }
         for ((file, effect), after) in version.files.iter().zip(&effects).zip(holds) {
             counts.updated += effect.moved.len() as u64;
             change.move_rows(file, after, &effect.moved, &mut new_holds);
         }
         counts.unchanged -= counts.updated;
-        change.hold_new_rows(new_holds);
+        change.hold_new_rows(written, new_holds);
         Ok(Outcome::Activated { change, counts, withdrawal })
     }
 }

@@ -151,6 +151,28 @@ impl Slices {
         keys.iter().enumerate().map(slice).collect()
     }
 
+    /// Whether a row with a value in one of these stretches can lie in a slice.
+    fn may_reach(&self, field: usize, [lows, highs]: &[ArrayRef; 2]) -> bool {
+        let (mut slices, are_values) = (self.list.iter().map(|(_, slice)| slice), lows == highs);
+        if let Some(position) = self.slicing.per.iter().position(|(at, _)| *at == field).filter(|_| are_values) {
+            let values: Vec<String> = (0..lows.len()).map(|row| text::value(lows, row)).collect();
+            return slices.any(|slice| values.contains(&slice.values[position]));
+        }
+        // The order of periods in text is not that of the text.
+        if self
+            .slicing
+            .window
+            .as_ref()
+            .is_none_or(|(at, window)| *at != field || (window.kind.is_text() && !are_values))
+        {
+            return true;
+        }
+        let stretches: Vec<_> = ordinals(lows).into_iter().zip(ordinals(highs)).collect();
+        slices.flat_map(|slice| &slice.periods).any(|[first, last]| {
+            stretches.iter().any(|&(low, high)| low <= Some(last.ordinal) && high >= Some(first.ordinal))
+        })
+    }
+
     /// Whether a row with these `per` values and this period lies in one of the slices.
     pub fn has(&self, values: &[String], period: Option<Ordinal>) -> bool {
         let spans = |[first, last]: &[Period; 2]| (Some(first.ordinal)..=Some(last.ordinal)).contains(&period);
@@ -195,10 +217,19 @@ impl Scope {
             Ok((file, classified.filter_map(|(row, slice)| Some((row, slice?))).collect::<Vec<_>>()))
         };
         let mut rows = vec![Vec::new(); version.files.len()];
-        parallel::in_order(threads, version.rows().numbered_parts()?.into_iter().map(Ok), in_scope, |(file, more)| {
-            rows[file as usize].extend(more);
-            Ok(())
-        })?;
+        parallel::in_order(
+            threads,
+            version
+                .rows_that(|field, stretches| slices.may_reach(field, stretches))
+                .numbered_parts()?
+                .into_iter()
+                .map(Ok),
+            in_scope,
+            |(file, more)| {
+                rows[file as usize].extend(more);
+                Ok(())
+            },
+        )?;
         Ok(Self { slices, rows })
     }
 

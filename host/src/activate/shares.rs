@@ -13,9 +13,8 @@ use super::Task;
 use super::groups::{add, in_units};
 use super::ranked::{Ranked, Ranking};
 use crate::model::{Aggregate, Error, Field, FieldType, Result, Table};
+use crate::warehouse::hidden::{self, widest};
 use crate::warehouse::{Holds, Part};
-
-const OWN: &str = "_own.";
 
 pub struct Shares<'a> {
     table: &'a Table,
@@ -74,12 +73,8 @@ impl<'a> Shares<'a> {
     }
 
     fn hidden(&self, load: &str, with_values: bool) -> Vec<Field> {
-        let own = |at: usize| {
-            let Field { name, kind } = &self.table.fields[at];
-            Field::new(format!("{OWN}{load}.{name}"), if self.summed.contains(&at) { widest(*kind) } else { *kind })
-        };
-        let values = self.aggregated().filter(|_| with_values).map(own);
-        std::iter::once(Field::new(format!("_count.{load}"), FieldType::Integer)).chain(values).collect()
+        let values = self.aggregated().filter(|_| with_values).map(|at| hidden::own(load, self.table, at));
+        std::iter::once(hidden::count(load)).chain(values).collect()
     }
 
     pub fn none(&self, rows: usize) -> Vec<Share> {
@@ -89,7 +84,7 @@ impl<'a> Shares<'a> {
 
     /// `visible` has the part's column for each field of the table.
     pub fn read(&self, part: &Part, holds: &Holds, visible: &[ArrayRef]) -> Result<Vec<Share>> {
-        let is_shared = part.file.facts.filled.iter().any(|name| name.starts_with(OWN));
+        let is_shared = hidden::is_shared(&part.file.facts.filled);
         let mut shares = self.none(part.rows.len() as usize);
         for (load, share) in self.loads.iter().zip(&mut shares) {
             let Some(held) = holds.get(*load) else { continue };
@@ -158,8 +153,4 @@ impl<'a> Shares<'a> {
         }
         Ok(columns)
     }
-}
-
-fn widest(summed: FieldType) -> FieldType {
-    FieldType::Decimal(38, if let FieldType::Decimal(_, scale) = summed { scale } else { 0 })
 }

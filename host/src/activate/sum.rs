@@ -11,7 +11,7 @@ use super::ranked::{Ranking, keep_best};
 use super::shares::{Share, Shares};
 use super::{Activation, Closing, Feed, Input, Outcome, Task, Withdrawal};
 use crate::model::{Counts, Error, Packet, Result, parallel};
-use crate::warehouse::{Address, Chunk, Encoder, FileWriter, Holds, Part, Rows, TableChange, Target};
+use crate::warehouse::{Address, Chunk, Encoder, Holds, Part, Rows, TableChange, Target, Writer};
 
 pub struct Sum<'a> {
     task: Task<'a>,
@@ -271,7 +271,7 @@ impl Activation for Sum<'_> {
                 .then(|| Batch::New(key_columns, (end - rows..end).map(row).collect()))
         });
 
-        let mut writer = FileWriter::create(target, &self.shares.file_fields())?;
+        let mut writer = Writer::create(target, &self.shares.file_fields());
         let encoder = writer.encoder();
         let mut holds: Vec<Holds> = version.files.iter().map(|file| file.holds.clone()).collect();
         let (mut new_holds, mut counts, mut obstacle) = (Holds::new(), Counts::default(), None);
@@ -300,10 +300,9 @@ impl Activation for Sum<'_> {
             return Ok(obstacle);
         }
 
-        let mut change =
-            TableChange { new_file: writer.finish(self.task.threads)?.map(|file| file.data), ..TableChange::default() };
+        let mut change = TableChange::default();
         version.files.iter().zip(holds).for_each(|(file, holds)| change.hold_rows(file, holds));
-        change.hold_new_rows(new_holds);
+        change.hold_new_rows(writer.finish()?, new_holds);
         let fall = |(before, after): (i64, i64)| match self.is_guarded(&groups, closing) {
             true => Fall { rows: (before - after).max(0).cast_unsigned(), of: before.max(0).cast_unsigned() },
             false => Fall::default(),

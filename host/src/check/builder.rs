@@ -172,7 +172,9 @@ impl<'a, 'l> Builder<'a, 'l> {
         let packets = self
             .has_packet_routine
             .then(|| (self.load.packet_size, self.load.group_by.iter().map(|name| &name.value).collect::<Vec<_>>()));
-        let stacks = self.retracts() && self.load.max_errors.is_some();
+        // A row that waits because it fits no partition must be tried again under another scheme.
+        let stacks =
+            (self.retracts() && self.load.max_errors.is_some()).then(|| format!("{:?}", self.target.keeping.scheme));
         let slices = (extent.per(), extent.window.as_deref());
         // A wider type in a table changes what rules make of rows that have not changed.
         let inputs = self.pipeline.fields(self.pipeline.inputs.iter().copied().filter(|_| self.retracts()));
@@ -204,6 +206,7 @@ impl<'a, 'l> Builder<'a, 'l> {
             dropped_slice: None,
             max_errors: self.load.max_errors,
             stacked_key: None,
+            partitioner: None,
             holder,
             packet_size: self.load.packet_size,
             group_by,

@@ -1,11 +1,13 @@
 //! Resolves a project into loads that can run, and finds all that is wrong with it on the way.
 
 mod builder;
+mod chains;
 mod dropped;
 mod journals;
 mod lookups;
 mod order;
 mod overlap;
+mod partitions;
 mod plan;
 mod routines;
 mod rules;
@@ -17,15 +19,17 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+pub use chains::{ChainPlan, Program, StepPlan};
 pub use dropped::Projection;
 pub use plan::{From, LoadPlan, Plan};
 
 use self::builder::Builder;
 use crate::model::{Error, Place, TableKind};
-use crate::project::{At, Load, Phase, Problems, Project, StepKind, StepRow, TableObject, Transformation};
+use crate::project::{At, Does, Load, Phase, Problems, Project, StepKind, StepRow, TableObject, Transformation};
 use crate::sandbox::Sandbox;
 use crate::sql::{self, Engine, Environment};
 use crate::transform::Converter;
+use crate::warehouse::Partitioner;
 
 /// What the loads of a project are resolved against.
 struct Checker<'a> {
@@ -71,9 +75,11 @@ pub fn check(project: &Project, sandbox: &Sandbox, problems: &Problems) -> Plan 
         slices::resolve(load, &declared.extent, problems);
         (load.dropped_key, load.dropped_slice) = (dropped::key(load), dropped::slice(load));
         load.stacked_key = dropped::stacked_key(load);
+        load.partitioner = Partitioner::of(&load.target).unwrap_or_default();
         load.negated = sums::negated(load, &measures);
         sums::check(&checker, load, (declared, transformation), &measures, &mut pinned);
     }
+    partitions::check(project, problems);
     journals::check(&planned, problems);
     sets::check(project, &planned, problems);
     if is_whole {
@@ -81,7 +87,9 @@ pub fn check(project: &Project, sandbox: &Sandbox, problems: &Problems) -> Plan 
         sets::report_unfilled(project, &planned, problems);
         checker.report_unused();
     }
-    Plan {
+    let mut plan = Plan {
+        views: project.views.iter().map(|view| view.value.clone()).collect(),
+        chains: Vec::new(),
         root: project.root.clone(),
         tables: project
             .tables
@@ -91,7 +99,9 @@ pub fn check(project: &Project, sandbox: &Sandbox, problems: &Problems) -> Plan 
         sources: checker.sources.values().cloned().collect(),
         loads: planned,
         fiscal_years: project.settings.fiscal_years.clone(),
-    }
+    };
+    plan.chains = checker.chains(&plan, is_whole);
+    plan
 }
 
 impl<'a> Checker<'a> {
@@ -185,6 +195,9 @@ impl<'a> Checker<'a> {
 
     /// Checks what a row of customizing says whichever transformation it is for.
     fn check_row(&self, row: &'a StepRow, loads: &[(Load, &Transformation)]) {
+        if row.phase == Phase::Program {
+            return self.check_program_row(row);
+        }
         let (what, all) = (
             if row.phase == Phase::Check { "loaded source" } else { "transformation" },
             self.project.transformations.iter(),
@@ -207,6 +220,22 @@ impl<'a> Checker<'a> {
             && self.problems.take(Converter::check(conversion), &row.place).is_none()
         {
             self.used.borrow_mut().insert(&row.place);
+        }
+    }
+
+    fn check_program_row(&self, row: &StepRow) {
+        let (chains, StepKind::Routine(routine)) = (&self.project.chains, &row.kind) else { return };
+        let name = format!("{}::{}", routine.plugin, routine.name);
+        let mut steps =
+            chains.iter().filter(|chain| row.concerns(&chain.name)).flat_map(|chain| &chain.steps).peekable();
+        if !row.is_active || !self.project.broken.is_empty() {
+            return;
+        }
+        if steps.peek().is_none() {
+            self.problems
+                .error(Error::unknown("chain", &row.object, chains.iter().map(|chain| &chain.name)), &row.place);
+        } else if !steps.any(|step| matches!(&step.does, Does::Program(program) if *program == name)) {
+            self.problems.warning(Error::invalid(format!("no step of `{}` runs `{name}`", row.object)), &row.place);
         }
     }
 

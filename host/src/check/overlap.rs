@@ -40,11 +40,14 @@ type Sample<'a> = Option<(&'a Value, Ordering)>;
 impl Filter {
     pub fn new(filter: &project::Filter, pipeline: &Pipeline) -> Self {
         let slots: Vec<&Slot> = pipeline.inputs.iter().map(|&slot| &pipeline.slots[slot]).collect();
-        let mut all: Vec<Node> = filter.condition.iter().map(|sql| of_test(Test::of(sql), &slots)).collect();
+        Self::of(filter.condition.as_deref(), &filter.ranges, &slots)
+    }
+
+    pub fn of(condition: Option<&String>, ranges: &[project::At<Range>], slots: &[&Slot]) -> Self {
+        let mut all: Vec<Node> = condition.iter().map(|sql| of_test(Test::of(sql), slots)).collect();
         for slot in slots {
             let with = |sign| {
-                let ranges =
-                    filter.ranges.iter().filter(|range| range.sign == sign && slot.field.is_named(&range.field));
+                let ranges = ranges.iter().filter(|range| range.sign == sign && slot.field.is_named(&range.field));
                 ranges.map(|range| of_range(range, slot)).collect::<Vec<_>>()
             };
             all.extend(Some(with(Sign::Include)).filter(|ranges| !ranges.is_empty()).map(Node::Any));

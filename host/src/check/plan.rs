@@ -4,20 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Projection;
+use super::{ChainPlan, Projection};
 use crate::activate::{Holder, Slicing};
 use crate::model::calendar::FiscalYear;
-use crate::model::{Error, Limit, Place, Result, Table, text};
+use crate::model::{Error, Limit, Place, Result, Table, TableKind, text};
 use crate::project::{At, Delivers, Extent, Source};
 use crate::source::Naming;
+use crate::sql::View;
 use crate::transform::{Action, LookupStep, Pipeline, Step};
-use crate::warehouse::{LoadId, Warehouse};
+use crate::warehouse::{LoadId, Partitioner, Warehouse, conflict};
 
 pub struct Plan {
     pub root: PathBuf,
     pub tables: Vec<At<Table>>,
     pub sources: Vec<Arc<Source>>,
     pub loads: Vec<LoadPlan>,
+    pub views: Vec<View>,
+    pub chains: Vec<ChainPlan>,
     pub fiscal_years: BTreeMap<String, FiscalYear>,
 }
 
@@ -38,6 +41,7 @@ pub struct LoadPlan {
     pub is_full: bool,
     pub pipeline: Pipeline,
     pub holder: Holder,
+    pub partitioner: Option<Partitioner>,
     pub packet_size: usize,
     /// Positions among the pipeline's inputs. Empty if no step could tell how packets are cut.
     pub group_by: Vec<usize>,
@@ -151,6 +155,54 @@ impl LoadPlan {
 }
 
 impl Plan {
+    pub fn table(&self, name: &str) -> Result<&Table> {
+        let found = self.tables.iter().find(|table| table.name == name).map(|table| &table.value);
+        found.ok_or_else(|| Error::unknown("table", name, self.tables.iter().map(|table| &table.name)))
+    }
+
+    /// No names ask for all.
+    pub fn tables_named(&self, names: &[String]) -> Result<Vec<&Table>> {
+        match names {
+            [] => Ok(self.tables.iter().map(|table| &table.value).collect()),
+            names => names.iter().map(|name| self.table(name)).collect(),
+        }
+    }
+
+    pub fn store(&self, name: &str) -> Result<&Table> {
+        match self.table(name)? {
+            table if table.kind == TableKind::Store => Ok(table),
+            table => Err(Error::invalid(format!("`{name}` is a {}, and only a store has a queue", table.kind))),
+        }
+    }
+
+    pub fn source(&self, name: &str) -> Result<&Source> {
+        let found = self.sources.iter().find(|source| source.name == name).map(AsRef::as_ref);
+        found.ok_or_else(|| Error::unknown("source", name, self.sources.iter().map(|source| &source.name)))
+    }
+
+    pub fn chain(&self, name: &str) -> Option<&ChainPlan> {
+        self.chains.iter().find(|chain| chain.name == name)
+    }
+
+    /// Whether only delta loads from tables feed it.
+    pub fn is_derived(&self, table: &Table) -> bool {
+        self.loads_into(&table.name).next().is_some() && self.loads_into(&table.name).all(LoadPlan::follows_changes)
+    }
+
+    /// A derived table always equals what computing it afresh gives, so nothing else may change it.
+    pub fn refuse_derived(&self, table: &Table) -> Result<()> {
+        if !self.is_derived(table) {
+            return Ok(());
+        }
+        let upstream = text::listed(self.loads_into(&table.name).map(|load| load.from.name()).collect::<BTreeSet<_>>());
+        let loads = text::listed(self.loads_into(&table.name).map(|load| &load.name));
+        Err(Error::invalid(format!(
+            "`{}` follows {upstream}, and always equals what is computed from there",
+            table.name
+        ))
+        .help(format!("delete or undo in {upstream}, or change the filter of {loads}")))
+    }
+
     pub fn loads_into(&self, table: &str) -> impl Iterator<Item = &LoadPlan> {
         self.loads.iter().filter(move |load| load.target.name == table)
     }
@@ -190,18 +242,48 @@ impl Plan {
             .map(|known| known.place.clone())
             .unwrap_or_default();
         warehouse.admit(table).map_err(|error| error.at(&place))?;
-        let mut strangers = warehouse.holders(&table.name)?;
-        strangers.retain(|holder| self.loads_into(&table.name).all(|load| load.name != *holder));
-        if strangers.is_empty() || self.loads_into(&table.name).next().is_none() {
-            return Ok(());
+        let migrate =
+            "`afterimage migrate` shows what would be lost, and takes `--rename OLD=NEW`; or take the change back";
+        if let strangers @ [_, ..] = self.strangers(table, warehouse)?.as_slice() {
+            let message =
+                format!("`{}` has rows of the load {}, which no longer feeds it", table.name, text::listed(strangers));
+            return Err(Error::invalid(message)
+                .at(&place)
+                .note("a load under a new name would bring those rows a second time")
+                .help(migrate));
         }
-        Err(Error::invalid(format!(
-            "`{}` has rows of the load {}, which no longer feeds it",
-            table.name,
-            text::listed(strangers)
-        ))
-        .at(&place)
-        .note("a load under a new name would bring those rows a second time")
-        .help("give the load its old name back, or give the table a new name to load it afresh"))
+        let orphans = if warehouse.definition(&table.name)?.is_none() { self.orphans(warehouse)? } else { Vec::new() };
+        for orphan in orphans {
+            let has_its_load = warehouse
+                .holders(&orphan.name)?
+                .iter()
+                .any(|name| self.loads_into(&table.name).any(|load| load.name == *name));
+            if has_its_load || conflict(&orphan, table).is_none() {
+                let message = format!(
+                    "`{}` is new, and may be the stored `{}`, which the project no longer has",
+                    table.name, orphan.name
+                );
+                return Err(Error::invalid(message).at(&place).help(migrate));
+            }
+        }
+        Ok(())
+    }
+
+    /// The loads that hold rows of a table and no longer feed it. One that nothing feeds just keeps its rows.
+    pub fn strangers(&self, table: &Table, warehouse: &Warehouse) -> Result<Vec<String>> {
+        let (mut holders, is_fed) = (warehouse.holders(&table.name)?, self.loads_into(&table.name).next().is_some());
+        holders.retain(|holder| is_fed && self.loads_into(&table.name).all(|load| load.name != *holder));
+        Ok(holders)
+    }
+
+    /// The tables that have files, but are not in the project.
+    pub fn orphans(&self, warehouse: &Warehouse) -> Result<Vec<Table>> {
+        let mut orphans = Vec::new();
+        for stored in warehouse.definitions()? {
+            if self.tables.iter().all(|table| table.name != stored.name) && !warehouse.files(&stored.name)?.is_empty() {
+                orphans.push(stored);
+            }
+        }
+        Ok(orphans)
     }
 }

@@ -1,12 +1,12 @@
 //! Adds a load's filter, and the rules and mappings that lead from source fields to target fields.
 
 use super::builder::{Builder, Draft};
-use crate::formats::can_fit;
+use crate::formats::{RangeTable, can_fit};
 use crate::model::range::Range;
 use crate::model::{Error, Field, Place, RECORDMODE, Result, text};
 use crate::project::{At, Phase, StepKind};
 use crate::sql::{self, Formula};
-use crate::transform::{Action, RangeTable, compile_condition, compile_rule};
+use crate::transform::{Action, compile_condition, compile_rule};
 
 impl Builder<'_, '_> {
     pub fn add_filter(&mut self) {

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::Workspace;
-use crate::model::Result;
 use crate::model::text::counted;
-use crate::project::{Problems, Severity};
+use crate::model::{Error, Place, Result};
+use crate::project::{MAIN_FILE, Problems, Severity};
 
 pub fn check(workspace: &Workspace<'_>) -> Result<()> {
     let problems = Problems::default();
@@ -13,6 +13,13 @@ pub fn check(workspace: &Workspace<'_>) -> Result<()> {
     if !problems.has_errors() {
         let warehouse = workspace.read()?;
         plan.tables.iter().for_each(|table| _ = problems.take(plan.admit(table, &warehouse), &table.place));
+        for orphan in plan.orphans(&warehouse)? {
+            let error = Error::invalid(format!(
+                "the warehouse has the {} `{}`, which the project no longer has",
+                orphan.kind, orphan.name
+            ));
+            problems.warning(error.help("`afterimage migrate` removes or renames it"), &Place::file(MAIN_FILE));
+        }
     }
     let problems = problems.into_sorted();
     problems.iter().for_each(|problem| workspace.output.problem(problem));

@@ -8,7 +8,7 @@ use super::Workspace;
 use super::run::Threads;
 use super::upkeep::with_runner;
 use crate::model::text::{counted, listed, printable};
-use crate::model::{Error, Failure, Result};
+use crate::model::{Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,9 +21,7 @@ pub struct Arguments {
 
 pub fn check_file(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<()> {
     let ((plan, _), output) = (workspace.plan(arguments.threads.count())?, workspace.output);
-    let source = plan.sources.iter().find(|source| source.name == arguments.source);
-    let source = source
-        .ok_or_else(|| Error::unknown("source", &arguments.source, plan.sources.iter().map(|source| &source.name)))?;
+    let source = plan.source(&arguments.source)?;
     let file = workspace.name_of(Path::new(&arguments.file))?;
     let report =
         with_runner(&plan, &workspace.read()?, &arguments.threads, |runner| Ok(runner.check_file(source, &file)))?;

@@ -30,11 +30,7 @@ pub fn control(workspace: &Workspace<'_>, command: &Command) -> Result<()> {
             output.result(|| json!({ "name": name, "value": value }), || text::printable(value));
         }
         Command::Set { name, value } => {
-            if name.is_empty() || name.contains(|character: char| character.is_whitespace() || ",'".contains(character))
-            {
-                return Err(Error::invalid(format!("`{name}` cannot be the name of a control value"))
-                    .help("leave out blanks, commas and quotes"));
-            }
+            text::require_control_name(name)?;
             workspace.write()?.set_control(name, value)?;
             output.result(|| json!({ "name": name, "value": value }), || text::printable(&format!("{name} = {value}")));
         }

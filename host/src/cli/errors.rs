@@ -10,9 +10,8 @@ use super::run::Threads;
 use super::upkeep::with_runner;
 use super::{Workspace, corrections};
 use crate::check::{From, LoadPlan, Plan};
-use crate::load::WAITS_WITH_PAIR;
 use crate::model::text::{counted, listed, shortened};
-use crate::model::{Error, IoContext, Mode, RECORDMODE, Result};
+use crate::model::{Error, IoContext, Result};
 use crate::warehouse::{Level, StackChange, Stacked, Warehouse};
 
 #[derive(clap::Subcommand)]
@@ -176,23 +175,9 @@ fn discard(workspace: &Workspace<'_>, plan: &Plan, what: &[String]) -> Result<()
     for (load, rows) in &mut stacks {
         let mut goes: Vec<bool> = rows.iter().map(|row| what.iter().any(|word| is_meant(word, load, row))).collect();
         // Half a pair would take a value out of a sum for good, or put it in twice.
-        let has_mode = |row: &Stacked, mode| {
-            row.texts.iter().any(|(name, text)| name == RECORDMODE && Mode::from_letter(text) == Some(mode))
-        };
-        let is_unread = |row: &Stacked| row.is_misshapen || row.fault.field.as_deref() == Some(RECORDMODE);
-        let mut is_second_half = false;
-        for at in 1..rows.len() {
-            let (first, second) = (&rows[at - 1], &rows[at]);
-            let is_pair = first.request == second.request
-                && ((has_mode(first, Mode::Before) && (has_mode(second, Mode::After) || is_unread(second)))
-                    || (is_unread(first)
-                        && !is_second_half
-                        && second.fault.cause == WAITS_WITH_PAIR
-                        && has_mode(second, Mode::After)));
-            is_second_half = is_pair;
-            if is_pair && (goes[at - 1] || goes[at]) {
-                goes[at - 1..=at].fill(true);
-            }
+        for at in (1..rows.len()).filter(|&at| rows[at].is_second_half) {
+            let both = goes[at - 1] || goes[at];
+            goes[at - 1..=at].fill(both);
         }
         let mut goes = goes.into_iter();
         rows.retain(|_| goes.next() == Some(true));

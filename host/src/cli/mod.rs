@@ -2,14 +2,19 @@
 
 mod check;
 mod check_file;
+mod compact;
+mod consent;
 mod control;
 mod corrections;
+mod delete;
 mod deliveries;
 mod errors;
 mod init;
+mod migrate;
 mod monitor;
 mod output;
 mod plugin;
+mod report;
 mod run;
 mod sql;
 mod status;
@@ -20,11 +25,11 @@ mod workspace;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{ArgAction, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::output::Output;
 use self::workspace::Workspace;
-use crate::model::{Error, Failure, IoContext, Result};
+use crate::model::{Error, Failure, IoContext, Result, stop};
 
 /// Works out what really changed between extracts, and carries just that through stores to cubes.
 #[derive(Parser)]
@@ -39,6 +44,9 @@ struct Arguments {
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
+    /// Fail if another command is writing to the warehouse, in place of waiting for it
+    #[arg(long, global = true)]
+    no_wait: bool,
     /// Trace the work on standard error; twice for more
     #[arg(short, long, action = ArgAction::Count, global = true)]
     verbose: u8,
@@ -47,7 +55,7 @@ struct Arguments {
 }
 
 const EXIT_CODES: &str = "Exit codes: 0 done, or nothing to do; 1 data or a routine failed; 2 wrong usage or project; \
-                          3 a guard held a delivery back, or one is overdue.";
+                          3 a guard held a delivery back, or one is overdue; 130 interrupted.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -59,7 +67,7 @@ enum Command {
     CheckFile(check_file::Arguments),
     /// Show what `run` would do, with real counts, and change nothing
     Plan(run::Arguments),
-    /// Run loads; by default every delta load
+    /// Run loads or chains; by default every delta load
     Run(run::Arguments),
     /// Query tables, their change logs, and views
     Sql(sql::Arguments),
@@ -67,6 +75,16 @@ enum Command {
     Status,
     /// List the latest requests, or show one with its steps and messages
     Monitor(monitor::Arguments),
+    /// Write what `status` and `monitor` show as one web page
+    Report(report::Arguments),
+    /// Write a table or the answer to a query into a file
+    Export(sql::ToFile),
+    /// Let the requests in a store's queue be seen
+    Activate(delete::Activate),
+    /// Delete rows from a table, and so from all that follows it
+    Delete(delete::Delete),
+    /// Take a table back to before a request, or drop a request from a queue
+    Undo(delete::Undo),
     /// List the steps that a load runs, and where each comes from
     Steps(steps::Arguments),
     /// List the sources' files, or decide about one that is held back
@@ -79,6 +97,12 @@ enum Command {
     Verify(upkeep::Verify),
     /// Load a table afresh from its journal, files or source tables, under today's rules
     Rebuild(upkeep::Rebuild),
+    /// Bring stored tables into line with a changed project
+    Migrate(migrate::Arguments),
+    /// Merge each table's files, and give up the versions that `retention` lets go
+    Compact(compact::Compact),
+    /// Copy the warehouse as it is at one moment, while loads go on
+    Backup(compact::Backup),
     /// Read and set control values
     #[command(subcommand)]
     Control(control::Command),
@@ -88,7 +112,10 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let arguments = Arguments::try_parse().unwrap_or_else(|error| {
+    let parse = |matches: clap::ArgMatches| {
+        Ok((Arguments::from_arg_matches(&matches)?, matches.subcommand_name().unwrap_or_default().to_owned()))
+    };
+    let (arguments, name) = Arguments::command().try_get_matches().and_then(parse).unwrap_or_else(|error| {
         if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
             let message = error.to_string().lines().next().unwrap_or_default().replace("error: ", "");
             Output::new(true).json_failure(Error::invalid(message));
@@ -97,17 +124,22 @@ pub fn main() -> ExitCode {
     });
     trace(arguments.verbose);
     let output = Output::new(arguments.json);
-    if let Err(error) = execute(arguments, &output) {
+    if let Err(error) = execute(arguments, name, &output) {
         output.error(&error);
     }
-    output.finish().map_or(ExitCode::SUCCESS, |failure: Failure| ExitCode::from(failure as u8))
+    let failure = output.finish();
+    if stop::is_asked() {
+        return ExitCode::from(130);
+    }
+    failure.map_or(ExitCode::SUCCESS, |failure: Failure| ExitCode::from(failure as u8))
 }
 
-fn execute(arguments: Arguments, output: &Output) -> Result<()> {
+fn execute(arguments: Arguments, command: String, output: &Output) -> Result<()> {
     if matches!(arguments.command, Command::Init(_)) {
         std::fs::create_dir_all(&arguments.project).doing("create", &arguments.project)?;
     }
-    let workspace = &Workspace::new(arguments.project, arguments.warehouse, output)?;
+    let workspace = Workspace::new(arguments.project, arguments.warehouse, output)?;
+    let workspace = &Workspace { command, waits: !arguments.no_wait, ..workspace };
     match arguments.command {
         Command::Init(arguments) => init::init(workspace, &arguments),
         Command::CheckFile(arguments) => check_file::check_file(workspace, &arguments),
@@ -118,6 +150,14 @@ fn execute(arguments: Arguments, output: &Output) -> Result<()> {
         Command::Sql(arguments) => sql::sql(workspace, &arguments),
         Command::Status => status::status(workspace),
         Command::Monitor(arguments) => monitor::monitor(workspace, &arguments),
+        Command::Report(arguments) => report::report(workspace, &arguments),
+        Command::Export(arguments) => sql::export(workspace, &arguments),
+        Command::Activate(arguments) => delete::activate(workspace, &arguments),
+        Command::Delete(arguments) => delete::delete(workspace, &arguments),
+        Command::Undo(arguments) => delete::undo(workspace, &arguments),
+        Command::Migrate(arguments) => migrate::migrate(workspace, &arguments),
+        Command::Compact(arguments) => compact::compact(workspace, &arguments),
+        Command::Backup(arguments) => compact::backup(workspace, &arguments),
         Command::Steps(arguments) => steps::steps(workspace, &arguments),
         Command::Deliveries(command) => deliveries::deliveries(workspace, &command),
         Command::Verify(arguments) => upkeep::verify(workspace, &arguments),

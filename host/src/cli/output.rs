@@ -40,10 +40,10 @@ impl Output {
     }
 
     /// Writes part of the result. False once nobody reads it any more.
-    pub fn write(&self, text: &str) -> bool {
+    pub fn write(&self, text: &(impl AsRef<[u8]> + ?Sized)) -> bool {
         lock(&self.state).has_result = true;
         let mut out = io::stdout().lock();
-        let Err(cause) = out.write_all(text.as_bytes()).and_then(|()| out.flush()) else { return true };
+        let Err(cause) = out.write_all(text.as_ref()).and_then(|()| out.flush()) else { return true };
         let is_first = !std::mem::replace(&mut lock(&self.state).is_closed, true);
         if is_first && cause.kind() != io::ErrorKind::BrokenPipe {
             self.error(&Error::failed(format!("cannot write the result: {cause}")));

@@ -7,19 +7,20 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use super::monitor::{requests_table, seconds};
+use super::monitor::{chain_table, requests_table};
 use super::workspace::fixed_time;
 use super::{Workspace, plugin};
-use crate::check::LoadPlan;
+use crate::chain;
+use crate::check::{ChainPlan, LoadPlan, Plan};
 use crate::load::{Event, Options, Runner};
 use crate::model::parallel::lock;
-use crate::model::text::{counted, grouped, printable};
-use crate::model::{Counts, Error, Result};
+use crate::model::text::{counted, grouped, printable, seconds};
+use crate::model::{Counts, Error, Result, stop};
 use crate::warehouse::{Level, Request, Status, Warehouse};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The loads to run; NAME+ adds the loads that follow from it
+    /// The loads or chains to run; NAME+ adds the loads that follow from it
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Build the project's plugins first, which runs their build scripts outside the sandbox
@@ -37,11 +38,14 @@ pub struct Arguments {
     /// Mark what the sources hold now as fetched, and move nothing
     #[arg(long)]
     no_transfer: bool,
+    /// Go on from where a chain's last run failed, without repeating the steps that it has done
+    #[arg(long)]
+    resume: bool,
     #[command(flatten)]
     threads: Threads,
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Threads {
     /// How many threads work; by default one for each core
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
@@ -82,7 +86,8 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments, effect: Effect) -> 
     };
     let (plan, warnings) = workspace.plan(threads)?;
     warnings.iter().for_each(|warning| output.problem(warning));
-    let mut loads = plan.select(&arguments.names)?;
+    let chains = chains(&plan, arguments)?;
+    let mut loads = if chains.is_empty() { plan.select(&arguments.names)? } else { plan.loads.iter().collect() };
     options.check(&loads)?;
     if arguments.no_transfer {
         let reads_files = |load: &&LoadPlan| !load.is_full && load.from.table().is_none();
@@ -110,19 +115,60 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments, effect: Effect) -> 
             lock(&requests).push(request.clone());
         }
     };
-    Runner { plan: &plan, warehouse: &warehouse, options: &options, observer: &observer }.run(&loads);
+    let (runner, mut runs) =
+        (Runner { plan: &plan, warehouse: &warehouse, options: &options, observer: &observer }, Vec::new());
+    if chains.is_empty() {
+        runner.run(&loads);
+    }
+    for chain in chains.into_iter().take_while(|_| !stop::is_asked()) {
+        runs.extend(
+            chain::run(&runner, chain, arguments.resume).map_err(|error| output.error(&error)).unwrap_or_default(),
+        );
+    }
     bar.finish_and_clear();
+    if let Some(error) = stop::check().err().filter(|_| output.errors().is_empty()) {
+        output.error(&error);
+    }
 
     let (requests, errors) = (lock(&requests), output.errors());
-    output.result(
-        || json!({ "requests": *requests, "errors": errors }),
-        || match requests.as_slice() {
+    let text = || {
+        let steps: String = runs.iter().map(|run| chain_table(run) + "\n").collect();
+        match requests.as_slice() {
+            [] if !runs.is_empty() => steps,
             [] if errors.is_empty() => "nothing to do".into(),
             [] => "nothing was loaded".into(),
-            requests => format!("{}\n{}", requests_table(requests), tally(requests, effect, clock.elapsed())),
-        },
-    );
+            requests => format!("{}\n{steps}{}", requests_table(requests), tally(requests, effect, clock.elapsed())),
+        }
+    };
+    let json = || match runs.as_slice() {
+        [] => json!({ "requests": *requests, "errors": errors }),
+        runs => json!({ "requests": *requests, "chains": runs, "errors": errors }),
+    };
+    output.result(json, text);
     Ok(())
+}
+
+/// The chains that are named. They and loads do not mix.
+fn chains<'a>(plan: &'a Plan, arguments: &Arguments) -> Result<Vec<&'a ChainPlan>> {
+    let chains: Vec<&ChainPlan> = arguments.names.iter().filter_map(|name| plan.chain(name)).collect();
+    let other = arguments.names.iter().find(|name| plan.chain(name).is_none());
+    let known = || plan.chains.iter().map(|chain| &chain.name);
+    match other {
+        Some(name) if !plan.chains.is_empty() && plan.select(std::slice::from_ref(name)).is_err() => {
+            Err(Error::unknown("load or chain", name, plan.loads.iter().map(|load| &load.name).chain(known())))
+        }
+        Some(name) if !chains.is_empty() => {
+            Err(Error::invalid(format!("`{name}` is not a chain"))
+                .help("run loads and chains apart, or make it a step"))
+        }
+        _ if arguments.resume && chains.is_empty() => {
+            Err(Error::invalid("`--resume` needs a chain").help("loads always go on from where they are"))
+        }
+        _ if arguments.no_transfer && !chains.is_empty() => {
+            Err(Error::invalid("`--no-transfer` is for loads, not for chains"))
+        }
+        _ => Ok(chains),
+    }
 }
 
 /// Drawn only if standard error is a terminal.
@@ -155,10 +201,11 @@ fn tally(requests: &[Request], effect: Effect, elapsed: Duration) -> String {
     };
     let (inserted, updated, deleted) = (grouped(rows.inserted), grouped(rows.updated), grouped(rows.deleted));
     format!(
-        "{}{}{}: {} read; {inserted} inserted, {updated} updated, {deleted} deleted; {}{}",
+        "{}{}{}{}: {} read; {inserted} inserted, {updated} updated, {deleted} deleted; {}{}",
         counted(requests.len() as u64, "request"),
         with_status(Status::Failed),
         with_status(Status::Held),
+        with_status(Status::Queued),
         counted(rows.read, "row"),
         seconds(elapsed.as_secs_f64()),
         if effect == Effect::Planned { "\nthis was a plan: nothing has changed" } else { "" },

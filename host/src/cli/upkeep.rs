@@ -9,7 +9,7 @@ use super::run::{Threads, progress_bar, show_progress};
 use super::workspace::fixed_time;
 use crate::check::Plan;
 use crate::load::{Event, Finding, Options, Runner, Verdict};
-use crate::model::{Error, Result, Table};
+use crate::model::Result;
 use crate::warehouse::Warehouse;
 
 #[derive(clap::Args)]
@@ -34,10 +34,8 @@ pub struct Rebuild {
 
 pub fn verify(workspace: &Workspace<'_>, arguments: &Verify) -> Result<()> {
     let (plan, _) = workspace.plan(arguments.threads.count())?;
-    let mut tables = arguments.tables.iter().map(|name| find(&plan, name)).collect::<Result<Vec<_>>>()?;
-    if tables.is_empty() {
-        tables.extend(plan.tables.iter().map(|table| &table.value));
-    }
+    let tables = plan.tables_named(&arguments.tables)?;
+    workspace.read()?.check_catalog()?;
     let mut findings = Vec::new();
     for table in tables {
         let warehouse = Warehouse::scratch(&workspace.warehouse)?;
@@ -67,7 +65,7 @@ pub fn verify(workspace: &Workspace<'_>, arguments: &Verify) -> Result<()> {
 
 pub fn rebuild(workspace: &Workspace<'_>, arguments: &Rebuild) -> Result<()> {
     let (plan, _) = workspace.plan(arguments.threads.count())?;
-    let table = find(&plan, &arguments.table)?;
+    let table = plan.table(&arguments.table)?;
     let warehouse = if arguments.dry_run { Warehouse::scratch(&workspace.warehouse)? } else { workspace.write()? };
     let rebuilt = with_runner(&plan, &warehouse, &arguments.threads, |runner| runner.rebuild(table));
     let requests = [rebuilt.map_err(|error| error.within(format!("`{}` cannot be rebuilt", table.name)))?];
@@ -80,11 +78,6 @@ pub fn rebuild(workspace: &Workspace<'_>, arguments: &Rebuild) -> Result<()> {
         .output
         .result(|| json!({ "requests": requests, "errors": [] }), || format!("{}\n{next}", requests_table(&requests)));
     Ok(())
-}
-
-fn find<'a>(plan: &'a Plan, name: &str) -> Result<&'a Table> {
-    let found = plan.tables.iter().find(|table| table.name == name).map(|table| &table.value);
-    found.ok_or_else(|| Error::unknown("table", name, plan.tables.iter().map(|table| &table.name)))
 }
 
 pub fn with_runner<T>(

@@ -1,12 +1,15 @@
 //! Opens the project and the warehouse for a command.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once};
 
 use chrono::{DateTime, Utc};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 
 use super::Output;
 use crate::check::{self, Plan};
-use crate::model::{Error, Result, text};
+use crate::model::{Error, Result, stop, text};
 use crate::project::{Problem, Problems, Project, Severity};
 use crate::sandbox::Sandbox;
 use crate::warehouse::Warehouse;
@@ -15,6 +18,10 @@ pub struct Workspace<'a> {
     pub root: PathBuf,
     pub warehouse: PathBuf,
     pub output: &'a Output,
+    /// The command's name, for other writers to see.
+    pub command: String,
+    /// Whether it waits for another writer.
+    pub waits: bool,
 }
 
 impl<'a> Workspace<'a> {
@@ -23,7 +30,13 @@ impl<'a> Workspace<'a> {
             .canonicalize()
             .map_err(|cause| Error::invalid(format!("cannot open the project {}: {cause}", root.display())))?;
         output.quote_from(&root);
-        Ok(Self { warehouse: warehouse.unwrap_or_else(|| root.join("warehouse")), root, output })
+        Ok(Self {
+            warehouse: warehouse.unwrap_or_else(|| root.join("warehouse")),
+            root,
+            output,
+            command: String::new(),
+            waits: true,
+        })
     }
 
     pub fn require_project(&self) -> Result<()> {
@@ -77,9 +90,30 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn write(&self) -> Result<Warehouse> {
-        Warehouse::write(&self.warehouse, || {
-            self.output.say("waiting for another command that is writing to the warehouse")
-        })
+        let since = text::moment(Utc::now());
+        let holder = format!("`afterimage {}` (process {}, started {since})", self.command, std::process::id());
+        let warehouse = Warehouse::write(&self.warehouse, &holder, |other| match self.waits {
+            true => {
+                self.output.say(&format!("waiting for {other}, which is writing to the warehouse"));
+                Ok(())
+            }
+            false => Err(Error::failed(format!("{other} is writing to the warehouse"))
+                .help("without `--no-wait`, this waits for it")),
+        })?;
+        self.stop_cleanly();
+        Ok(warehouse)
+    }
+
+    /// From now on, Ctrl-C asks the work to stop. A second one ends the process, which loses nothing either.
+    pub fn stop_cleanly(&self) {
+        static HANDLED: Once = Once::new();
+        HANDLED.call_once(|| {
+            for signal in [SIGINT, SIGTERM] {
+                // Without a handler, the first signal does what the second would.
+                flag::register_conditional_default(signal, Arc::clone(&stop::ASKED)).ok();
+                flag::register(signal, Arc::clone(&stop::ASKED)).ok();
+            }
+        });
     }
 }
 

@@ -3,9 +3,9 @@
 use arrow::buffer::BooleanBuffer;
 use roaring::RoaringBitmap;
 
+use crate::formats::RangeTable;
 use crate::model::range::Range;
 use crate::model::{Error, Failure, Field, Result};
-use crate::transform::RangeTable;
 use crate::warehouse::Version;
 
 /// For each file of `version`, the rows that pass any of the range tables.

@@ -1,12 +1,12 @@
 //! Runs a load over the deliveries that are due.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::sequence::Sequence;
 use super::{Options, Runner, until};
 use crate::activate::Slices;
 use crate::check::{From, LoadPlan, Plan};
-use crate::model::Result;
+use crate::model::{Result, stop};
 use crate::project::Delivers;
 use crate::source::{self, Delivery};
 use crate::warehouse::{State, Status, Warehouse};
@@ -72,6 +72,16 @@ fn drop_replaced(load: &LoadPlan, deliveries: &mut Vec<Delivery>) {
 }
 
 impl Runner<'_> {
+    /// The files of a source that some load would take if it ran now.
+    pub fn due_files(&self, source: &str) -> Result<BTreeSet<String>> {
+        let mut paths = BTreeSet::new();
+        for load in self.plan.loads.iter().filter(|load| load.from.name() == source) {
+            let due = due(load, deliveries(self.plan, load, self.warehouse)?, self.warehouse, self.options)?;
+            paths.extend(due.into_iter().map(|delivery| delivery.path));
+        }
+        Ok(paths)
+    }
+
     /// An earlier file has rows that are not yet old enough, and this one may not have them.
     fn waits_for_cursor(&self, load: &LoadPlan, delivery: &Delivery) -> Result<bool> {
         let From::Source(source) = &load.from else { return Ok(false) };
@@ -98,6 +108,7 @@ impl Runner<'_> {
         }
         let (mut sequence, mut stopped) = (Sequence::new(self, load)?, HashSet::new());
         for delivery in &due {
+            stop::check()?;
             if stopped.contains(&delivery.label.lane) || self.waits_for_cursor(load, delivery)? {
                 continue;
             }
@@ -107,13 +118,17 @@ impl Runner<'_> {
                 receipt = commit.taken.as_ref().and_then(|taken| taken.receipt.clone());
                 Ok(commit)
             });
-            if request.status == Status::Ok {
+            if request.error.is_none() {
                 sequence.note_loaded(receipt);
                 self.finish(&request, None)?;
                 continue;
             }
             let state = if request.status == Status::Held { State::Held } else { State::Failed };
-            self.finish(&request, delivery.entry(&self.plan.root, state, Some(request.id)).ok())?;
+            let entry = stop::check().and_then(|()| delivery.entry(&self.plan.root, state, Some(request.id)));
+            self.finish(&request, entry.ok())?;
+            if stop::is_asked() {
+                break;
+            }
             if sequence.note_stopped(delivery, slices) {
                 stopped.insert(&delivery.label.lane);
             }

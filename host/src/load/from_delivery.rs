@@ -71,7 +71,7 @@ impl<'l> Attempt<'_, 'l> {
                 (read?, input.entry(self.id), selector.map(|selector| selector.pointer(&delivery.path)))
             }
             (From::Journal(journal), Some((kept, receipt))) => {
-                let (fields, rows) = (load.pipeline.all_input_fields(), warehouse.written_by(&journal.name, *kept)?);
+                let (fields, rows) = (load.pipeline.all_input_fields(), warehouse.delivery(journal, *kept)?);
                 let input = TableInput::new(journal, fields, &receipt.negated, load.packet_size, &rows.into())?;
                 let read = self.read(delivery, (&input, &context), &mut None, slices, request)?;
                 (read, delivery.entry(root, State::Loaded, Some(self.id))?, None)
@@ -213,7 +213,8 @@ impl<'l> Attempt<'_, 'l> {
         };
         let loaded =
             seen.passed.iter().filter(|_| stacking.notes_keys).map(|&(key, origin)| (key, self.id, origin)).collect();
-        let stack = StackChange { removed, loaded, put: self.stacked(stacking.aside, input, &like, request)? };
+        let mut stack = StackChange { removed, loaded, put: self.stacked(stacking.aside, input, &like, request)? };
+        stack.put.iter_mut().for_each(|row| row.is_second_half = stacking.second_halves.contains(&row.origin));
         request.rows += counts;
         let mut label = delivery.label.clone();
         if load.target.kind == TableKind::Journal {

@@ -82,7 +82,7 @@ impl<'l> Attempt<'_, 'l> {
         request.rows += counts;
         // Rows that have left the source table have passed a guard on their way out of it.
         let is_guarded = match reason {
-            Reason::NewInputs | Reason::PacketRoutine | Reason::Extreme => false,
+            Reason::NewInputs | Reason::PacketRoutine | Reason::Extreme | Reason::Expired => false,
             Reason::Full => {
                 let is_as_before =
                     warehouse.load_state(load.id())?.is_none_or(|last| last.definition == load.definition);
@@ -139,12 +139,13 @@ impl<'l> Attempt<'_, 'l> {
             let own = warehouse.history(&load.target.name)?.into_iter().filter(|taken| taken.load == load.name);
             let requests: Vec<u64> = own.map(|taken| taken.request).filter(|&request| request >= since).collect();
             for written in sources.clone().flat_map(|source| &source.files).map(|file| file.data.request()) {
-                let Some(&read) = requests.get(requests.partition_point(|&request| request < written)) else {
+                let shown = warehouse.shown_by(load.from.name(), written)?;
+                let Some(&read) = requests.get(requests.partition_point(|&request| request < shown)) else {
                     continue;
                 };
-                let number = warehouse.version_number_after(&table.name, read)?;
+                let number = warehouse.version_number_after(&table.name, read)?.max(warehouse.oldest(&table.name)?);
                 if let Entry::Vacant(entry) = versions.entry(number) {
-                    entry.insert(Arc::new(warehouse.version(table, number)?));
+                    entry.insert(Arc::new(warehouse.stored(table, number)?));
                 }
                 context.frozen.entry(table.name.clone()).or_default().insert(written, Arc::clone(&versions[&number]));
             }

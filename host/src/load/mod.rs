@@ -1,15 +1,18 @@
 //! Decides which requests a load needs, runs each, and commits it.
 
+mod delete;
 mod deletion;
 mod deliveries;
 mod dropped;
 mod file_check;
 mod from_delivery;
 mod from_table;
+mod migrate;
 mod named;
 mod overdue;
 mod pass;
 mod pending;
+mod program;
 mod rebuild;
 mod redo;
 mod repair;
@@ -18,23 +21,27 @@ mod rivals;
 mod sequence;
 mod stack;
 mod stacking;
+mod undo;
 mod until;
+mod upkeep;
 mod verify;
 
 use std::collections::HashSet;
 use std::time::Instant;
 
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::{DateTime, Utc};
 
 pub use deliveries::deliveries;
+pub use migrate::{Migrated, Rename};
 pub use pending::{Pending, Reason, pending};
-pub use stacking::WAITS_WITH_PAIR;
+pub use undo::Undone;
 pub use verify::{Finding, Verdict};
 
 use self::request::{Attempt, Replay};
 use crate::check::{From, LoadPlan, Plan};
-use crate::model::{Counts, Error, Field, Result, text};
-use crate::warehouse::{Commit, Entry, Request, Status, Warehouse};
+use crate::model::{Counts, Error, Field, Result, Table, stop, text};
+use crate::sql::Environment;
+use crate::warehouse::{Commit, Effort, Entry, Request, Status, Warehouse};
 
 #[derive(Default)]
 pub struct Options {
@@ -52,6 +59,7 @@ pub struct Options {
 }
 
 /// What a run tells its caller as it goes.
+#[derive(Clone, Copy)]
 pub enum Event<'a> {
     Started {
         load: &'a str,
@@ -119,6 +127,9 @@ impl Runner<'_> {
     pub fn run(&self, loads: &[&LoadPlan]) {
         let mut expected = HashSet::new();
         for into_one_table in loads.chunk_by(|a, b| a.target.name == b.target.name) {
+            if stop::is_asked() {
+                return;
+            }
             if let Err(error) = self.keeping_rivals_apart(into_one_table) {
                 (self.observer)(Event::Refused(&error));
             }
@@ -127,11 +138,26 @@ impl Runner<'_> {
                 overdue.iter().for_each(|error| (self.observer)(Event::Refused(error)));
             }
         }
+        // Last, so that the loads that follow a table have read it as it was.
+        let mut tables: Vec<&Table> = loads.iter().map(|load| &load.target).collect();
+        tables.dedup_by_key(|table| &table.name);
+        for table in tables.into_iter().filter(|_| !self.warehouse.is_scratch() && !stop::is_asked()) {
+            let is_usable = self.warehouse.admit(table).is_ok()
+                && self.warehouse.is_partitioned_as_declared(table).unwrap_or(false);
+            if let Some(error) = is_usable.then(|| self.tidy(table, Effort::Usual, None).err()).flatten() {
+                (self.observer)(Event::Refused(&error));
+            }
+        }
     }
 
     fn run_load(&self, load: &LoadPlan) {
         let run = || {
+            stop::check()?;
             self.admit(load)?;
+            if load.partitioner.is_some() {
+                self.compact(&load.target, Effort::Quick)
+                    .map_err(|error| error.within(format!("`{}` cannot be repartitioned", load.target.name)))?;
+            }
             let From::Table(table) = &load.from else { return self.run_deliveries(load) };
             let Some(reason) = pending::of_table(load, table, self.warehouse)? else { return Ok(()) };
             let request =
@@ -143,9 +169,50 @@ impl Runner<'_> {
         }
     }
 
-    fn admit(&self, load: &LoadPlan) -> Result<()> {
+    pub fn admit(&self, load: &LoadPlan) -> Result<()> {
         self.plan.admit(&load.target, self.warehouse)?;
         load.upstream().try_for_each(|table| self.warehouse.admit(table))
+    }
+
+    /// For a request that is not a load's, and so cannot queue.
+    fn admit_change(&self, table: &Table) -> Result<()> {
+        self.plan.admit(table, self.warehouse)?;
+        self.require_no_queue(table)
+    }
+
+    fn require_no_queue(&self, Table { name, .. }: &Table) -> Result<()> {
+        let Some(first) = self.warehouse.queue(name)?.into_iter().next() else { return Ok(()) };
+        Err(Error::invalid(format!("requests wait in the queue of `{name}`"))
+            .help(format!("first run `afterimage activate {name}`, or drop them with `afterimage undo {first}`")))
+    }
+
+    /// What the formulas of the next request see.
+    fn environment(&self) -> Result<Environment> {
+        Environment::after(
+            self.warehouse,
+            Some(self.warehouse.next_request()?),
+            self.options.now(),
+            &self.plan.fiscal_years,
+        )
+    }
+
+    /// Makes a request that is not a load's. `commit` fills in the record and commits it. Nothing is left of a failure.
+    fn act(
+        &self,
+        name: &str,
+        target: &str,
+        from: &str,
+        commit: impl FnOnce(&mut Request) -> Result<()>,
+    ) -> Result<Request> {
+        let mut request =
+            Request { id: self.warehouse.next_request()?, ..new_request(name, target, from, self.options.now()) };
+        let clock = Instant::now();
+        self.warehouse.atomically(|| {
+            commit(&mut request)?;
+            request.seconds = clock.elapsed().as_secs_f64();
+            self.warehouse.amend(&request)
+        })?;
+        Ok(request)
     }
 
     /// Makes a request, and commits it if it is good. `make` fills in the record as far as it gets.
@@ -158,6 +225,9 @@ impl Runner<'_> {
     ) -> Request {
         let (clock, now) = (Instant::now(), self.options.now());
         let mut request = new_request(&load.name, &load.target.name, from, now);
+        if load.target.keeping.is_manual && replay.is_none() {
+            request.status = Status::Queued;
+        }
         (self.observer)(Event::Started { load: &load.name, from });
         let attempt = || {
             request.id = self.warehouse.next_request()?;
@@ -178,21 +248,13 @@ impl Runner<'_> {
     /// Tells of a request, and records it if it is not good.
     fn finish(&self, request: &Request, entry: Option<Entry>) -> Result<()> {
         (self.observer)(Event::Finished(request));
-        if request.status == Status::Ok {
-            return self.tidy(request);
+        if request.error.is_none() {
+            let has_written = request.rows.inserted + request.rows.updated > 0 && !stop::is_asked();
+            return if has_written { self.compact(self.plan.table(&request.target)?, Effort::Quick) } else { Ok(()) };
         }
         // First, because it may be what frees the disk.
         self.warehouse.remove_garbage()?;
         self.warehouse.record(request, entry.as_ref())
-    }
-
-    /// Frozen lookups tell by its file when a row was written, so their source keeps its files.
-    fn tidy(&self, request: &Request) -> Result<()> {
-        let is_frozen =
-            |load: &LoadPlan| load.from.name() == request.target && load.lookups().any(|(_, lookup)| lookup.is_frozen);
-        let has_written = request.rows.inserted + request.rows.updated > 0 && !self.plan.loads.iter().any(is_frozen);
-        let table = self.plan.tables.iter().find(|table| table.name == request.target && has_written);
-        table.map_or(Ok(()), |table| self.warehouse.merge_small_files(table, request.id))
     }
 }
 
@@ -204,7 +266,7 @@ fn new_request(load: &str, target: &str, from: &str, now: DateTime<Utc>) -> Requ
         status: Status::Ok,
         rows: Counts::default(),
         from: from.into(),
-        started: now.to_rfc3339_opts(SecondsFormat::Secs, true),
+        started: text::moment(now),
         seconds: 0.0,
         steps: Vec::new(),
         messages: Vec::new(),

@@ -1,6 +1,6 @@
 //! Names the deliveries that a source's `expect` misses.
 
-use chrono::{DateTime, SecondsFormat};
+use chrono::DateTime;
 
 use super::{Runner, deliveries, until};
 use crate::check::{From, LoadPlan};
@@ -11,7 +11,7 @@ use crate::warehouse::Newest;
 
 impl Runner<'_> {
     /// A `per` value is overdue if it is behind the others by the dates in the names, or has been silent too long.
-    pub(super) fn overdue(&self, load: &LoadPlan) -> Result<Vec<Error>> {
+    pub fn overdue(&self, load: &LoadPlan) -> Result<Vec<Error>> {
         let From::Source(source) = &load.from else { return Ok(Vec::new()) };
         let Some(expect) = &source.expect else { return Ok(Vec::new()) };
         let mut waiting = deliveries(self.plan, load, self.warehouse)?;
@@ -49,9 +49,7 @@ impl Runner<'_> {
             } else {
                 format!(" for {}", per.collect::<Vec<_>>().join(", "))
             };
-            let loaded = DateTime::from_timestamp_micros(newest.loaded)
-                .unwrap_or_default()
-                .to_rfc3339_opts(SecondsFormat::Secs, true);
+            let loaded = text::moment(DateTime::from_timestamp_micros(newest.loaded).unwrap_or_default());
             let mut error = Error::held(format!(
                 "`{}` is overdue{with}: a file is expected every {}",
                 source.name, expect.as_written

@@ -6,7 +6,7 @@ use super::{Event, deletion, dropped};
 use crate::activate::{self, Activation, Closing, Outcome, Scope, Slices, Slicing};
 use crate::check::{From, LoadPlan};
 use crate::model::fingerprint::Key;
-use crate::model::{BadRow, Error, Mode, Packet, Place, Result, Row, parallel, text};
+use crate::model::{BadRow, Error, Fault, Mode, Packet, Place, Result, Row, parallel, text};
 use crate::project::Delivers;
 use crate::source::{self, Delivered, Input, Pieces, Selector};
 use crate::transform::{Rejected, Tally, Transformer};
@@ -146,6 +146,7 @@ impl Pass<'_> {
         let mut packet = if packet.withdrawn { self.former } else { self.transformer }.run(packet, &mut tally)?;
         let mut faults = activate::faults(&load.target, &load.holder, load.is_self_load(), &packet);
         faults.extend(self.slicing.faults(&packet)?);
+        faults.extend(self.misfits(&packet)?);
         tally.reject(&mut packet, faults)?;
 
         let mut aside = Aside::new();
@@ -188,6 +189,25 @@ impl Pass<'_> {
         }
         seen.tally.add(tally);
         Ok(packet)
+    }
+
+    /// The rows that fit no partition, if the load brings all that this depends on. Others are found as they are written.
+    fn misfits(&self, packet: &Packet) -> Result<Vec<Fault>> {
+        let (load, is_journal) = (self.load, self.load.target.kind == crate::model::TableKind::Journal);
+        let is_known = |at: &usize| load.holder.writes[*at] || load.target.key.contains(at);
+        let scheme =
+            load.partitioner.as_ref().filter(|scheme| !scheme.has_catch_all() && scheme.positions.iter().all(is_known));
+        let Some(scheme) = scheme else { return Ok(Vec::new()) };
+        let misfits = scheme
+            .divide(&packet.columns, packet.rows.len())?
+            .pop()
+            .unwrap_or_default()
+            .into_iter()
+            .map(|row| row as usize);
+        let is_stored =
+            |&row: &usize| is_journal || matches!(packet.rows[row].mode, Mode::After | Mode::New | Mode::Additive);
+        // A withdrawn row that was bad when it came is bad again, so that nothing is taken back for it.
+        Ok(misfits.filter(is_stored).map(|row| Fault::new(row, scheme.misfit(&packet.columns, row))).collect())
     }
 
     /// Notes the slices of rows that do not go on.

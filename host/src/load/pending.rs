@@ -24,6 +24,7 @@ pub enum Reason {
     /// One changed row can change the result of others.
     PacketRoutine,
     Extreme,
+    Expired,
 }
 
 impl Reason {
@@ -34,6 +35,7 @@ impl Reason {
             Self::NewInputs => Some("a control value that it reads has changed, or a table that a routine reads"),
             Self::PacketRoutine => Some("a routine's result for a row can depend on other rows"),
             Self::Extreme => Some("a row that had a minimum or maximum has changed"),
+            Self::Expired => Some("a table that it reads is no longer kept as it last read it"),
             Self::First | Self::Full | Self::Changes { .. } => None,
         }
     }
@@ -63,6 +65,9 @@ pub(super) fn of_table(load: &LoadPlan, table: &Table, warehouse: &Warehouse) ->
         _ if load.is_full => Some(Reason::Full),
         None => (warehouse.version_number(&table.name)? > 0).then_some(Reason::First),
         Some(last) if last.definition != now.definition => Some(Reason::NewDefinition),
+        Some(last) if load.upstream().any(|read| warehouse.require_version(&read.name, last.request).is_err()) => {
+            Some(Reason::Expired)
+        }
         Some(last) if last.inputs != now.inputs => Some(Reason::NewInputs),
         Some(last) => match last.looked_up != now.looked_up {
             false if last.position == now.position => None,

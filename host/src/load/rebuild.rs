@@ -8,14 +8,15 @@ use super::request::Replay;
 use super::{Runner, deliveries, new_request};
 use crate::activate::Slices;
 use crate::check::{From, LoadPlan};
-use crate::model::{Error, Result, Table, TableKind};
+use crate::model::{Counts, Error, Result, Table, TableKind};
 use crate::project::Delivers;
 use crate::source::Delivery;
 use crate::warehouse::{Commit, Request, State, Taken};
 
 /// A request to make again.
 pub(super) struct Again<'a> {
-    pub load: &'a LoadPlan,
+    /// `None` for a deletion.
+    pub load: Option<&'a LoadPlan>,
     pub taken: Taken,
     delivery: Option<Delivery>,
 }
@@ -25,15 +26,13 @@ impl<'a> Runner<'a> {
     pub fn rebuild(&self, table: &Table) -> Result<Request> {
         let (clock, warehouse) = (Instant::now(), self.warehouse);
         self.plan.loads_into(&table.name).try_for_each(|load| self.admit(load))?;
+        self.require_no_queue(table)?;
         let requests = self.requests_of(table)?;
         let mut request = new_request("rebuild", &table.name, "its history", self.options.now());
         let rebuilt = warehouse.atomically(|| {
             let emptied = warehouse.empty(table)?;
-            for again in &requests {
-                let rows = self.replay(again, false)?.rows;
-                (request.rows.read, request.rows.filtered) =
-                    (request.rows.read + rows.read, request.rows.filtered + rows.filtered);
-            }
+            Counts { read: request.rows.read, filtered: request.rows.filtered, .. } =
+                self.replay_all(table, &requests, false)?;
             self.check_rivals(&table.name)?;
             let (change, counts) = warehouse.net_change(emptied)?;
             (request.id, request.seconds) = (warehouse.next_request()?, clock.elapsed().as_secs_f64());
@@ -50,12 +49,21 @@ impl<'a> Runner<'a> {
             return Err(Error::invalid("a journal is the record of what was delivered"));
         }
         let (mut history, mut seen) = (self.warehouse.history(&table.name)?, HashSet::new());
-        let is_sole = history.iter().all(|taken| taken.load == history[0].load);
-        let load_of = |taken: &Taken| self.plan.loads_into(&table.name).find(|load| load.name == taken.load);
+        let of_loads = || history.iter().filter(|taken| taken.deleted.is_none());
+        let is_sole = of_loads().zip(of_loads().skip(1)).all(|(a, b)| a.load == b.load);
+        let load_of = |taken: &Taken| {
+            self.plan.loads_into(&table.name).find(|load| load.name == taken.load && taken.deleted.is_none())
+        };
         let has_run = |load: &&LoadPlan| history.iter().any(|taken| taken.load == load.name);
         let loads = || self.plan.loads_into(&table.name).filter(has_run);
         // A delta load is made again as one request, which loses what came between its own.
         for load in loads().filter(|load| load.follows_changes()) {
+            if let Some(deletion) = history.iter().find(|taken| taken.deleted.is_some()) {
+                return Err(Error::failed(format!(
+                    "its rows depend on how far `{}` had come when request {} deleted some",
+                    load.name, deletion.request
+                )));
+            }
             let overwrites = |other: &LoadPlan| {
                 load.overwritten().any(|at| other.holder.writes[at])
                     || (!load.holder.aggregates && other.holder.shares_fields(&load.holder))
@@ -81,6 +89,11 @@ impl<'a> Runner<'a> {
         }
         let again = |taken: Taken| {
             let request = taken.request;
+            if taken.deleted.is_some() {
+                self.condition_of(table, &taken)
+                    .map_err(|error| error.within(format!("the deletion of request {request}")))?;
+                return Ok(Again { load: None, taken, delivery: None });
+            }
             let load = load_of(&taken).ok_or_else(|| {
                 Error::failed(format!("request {request} was made by `{}`, which no longer feeds it", taken.load))
             })?;
@@ -114,13 +127,36 @@ impl<'a> Runner<'a> {
                     Some(known[load.name.as_str()].get(&receipt.path).filter(is_same).ok_or_else(gone)?.clone())
                 }
             };
-            Ok(Again { load, taken, delivery })
+            match (&load.from, delivery.as_ref().and_then(|delivery| delivery.kept.as_ref())) {
+                (From::Journal(journal), Some((kept, _))) => _ = self.warehouse.kept_rows(journal, *kept)?,
+                (From::Table(source), _) if load.is_full && !load.is_self_load() => {
+                    self.warehouse.require_version(&source.name, request)?
+                }
+                _ => {}
+            }
+            Ok(Again { load: Some(load), taken, delivery })
         };
         history.into_iter().rev().map(again).collect()
     }
 
     /// `as_it_was` has it read all tables as they were then. Otherwise a delta load from a table catches up.
-    pub(super) fn replay(&self, Again { load, taken, delivery }: &Again<'_>, as_it_was: bool) -> Result<Request> {
+    pub(super) fn replay_all(&self, table: &Table, requests: &[Again<'_>], as_it_was: bool) -> Result<Counts> {
+        let mut counts = Counts::default();
+        for Again { load, taken, delivery } in requests {
+            match load {
+                Some(load) => counts += self.replay(load, (taken, delivery), as_it_was)?.rows,
+                None => _ = self.delete_as(table, taken)?,
+            }
+        }
+        Ok(counts)
+    }
+
+    fn replay(
+        &self,
+        load: &LoadPlan,
+        (taken, delivery): (&Taken, &Option<Delivery>),
+        as_it_was: bool,
+    ) -> Result<Request> {
         let replay = (as_it_was || !load.follows_changes()).then_some(Replay { taken, as_it_was });
         let from = delivery.as_ref().map_or(load.from.name(), |delivery| &delivery.path);
         let from = &format!("{from}, within a rebuild");

@@ -69,7 +69,7 @@ impl<'l> Attempt<'_, 'l> {
             return Ok(outdated);
         }
         let (transformer, now) =
-            (Transformer::new(&load.pipeline, &context, &mut Tally::default())?, warehouse.current(&load.target)?);
+            (Transformer::new(&load.pipeline, &context, &mut Tally::default())?, warehouse.working(&load.target)?);
         let input = self.stacked_input(rows, &context);
         let is_alone = self.runner.plan.loads_into(&load.target.name).count() == 1;
         let mut versions = std::collections::HashMap::new();
@@ -84,7 +84,7 @@ impl<'l> Attempt<'_, 'l> {
                 let since = if has_waited { row.tried_by } else { row.request - u64::from(keeps_order(load)) };
                 let then = match versions.entry(since) {
                     std::collections::hash_map::Entry::Occupied(entry) => entry.into_mut(),
-                    entry => entry.or_insert(warehouse.version(&load.target, since)?),
+                    entry => entry.or_insert(warehouse.stored(&load.target, since)?),
                 };
                 // The keys that have passed a row without one are known. Of all others, only their values tell.
                 let is_noted = row.whereabouts.keys.is_empty() && keeps_order(load);
@@ -133,6 +133,7 @@ impl<'l> Attempt<'_, 'l> {
         let mut put = self.stacked(stacking.aside, &input, &rows[0], request)?;
         for (row, id) in put.iter_mut().zip(ids) {
             let was = was(id);
+            row.is_second_half = was.is_second_half;
             (row.id, row.request, row.origin, row.is_outdated) =
                 (id, was.request, was.origin, is_outdated.contains(&id));
             // Until it has been found to be up to date, it is judged as of when it came.

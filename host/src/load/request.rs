@@ -55,9 +55,9 @@ impl<'a, 'l> Attempt<'a, 'l> {
 
     /// A table as it was after a request. The load's own target is always as it is now.
     pub fn version(&self, table: &Table, after: Option<u64>) -> Result<Version> {
-        match after.filter(|_| table.name != self.load.target.name) {
-            Some(request) => self.runner.warehouse.version(table, request),
-            None => self.runner.warehouse.current(table),
+        match table.name == self.load.target.name {
+            true => self.runner.warehouse.working(table),
+            false => self.runner.warehouse.version(table, after.unwrap_or(u64::MAX)),
         }
     }
 
@@ -106,7 +106,8 @@ impl<'a, 'l> Attempt<'a, 'l> {
         request: &mut Request,
     ) -> Result<Outcome> {
         let (Runner { plan, warehouse, .. }, load) = (*self.runner, self.load);
-        let (version, target) = (warehouse.current(&load.target)?, warehouse.new_file(&load.target.name, self.id)?);
+        let (version, target) =
+            (warehouse.working(&load.target)?, warehouse.new_rows(&load.target, self.id, pass.threads)?);
         let holders: Vec<_> = plan.loads_into(&load.target.name).map(|load| load.holder.clone()).collect();
         let is_redefined = warehouse.load_state(load.id())?.is_some_and(|last| last.definition != load.definition);
         let task = Task {
@@ -115,6 +116,7 @@ impl<'a, 'l> Attempt<'a, 'l> {
             holders: &holders,
             input,
             is_redefined,
+            partitioner: load.partitioner.as_ref(),
             threads: pass.threads,
         };
         let scope = (
@@ -160,6 +162,7 @@ impl<'a, 'l> Attempt<'a, 'l> {
             uses_stack: false,
             control: read,
             receipt,
+            deleted: None,
         };
         Ok(Commit {
             state: Some(state_now(load, self.runner.warehouse, self.id)?),

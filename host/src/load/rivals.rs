@@ -8,7 +8,7 @@ use super::{Event, Runner, fail};
 use crate::check::LoadPlan;
 use crate::model::parallel::lock;
 use crate::model::{Error, Result};
-use crate::warehouse::{Request, Status};
+use crate::warehouse::Request;
 
 impl Runner<'_> {
     /// Runs loads into one table.
@@ -38,7 +38,7 @@ impl Runner<'_> {
             requests.iter().for_each(|request| (self.observer)(Event::Finished(request)));
             return Ok(());
         };
-        let mut good = requests.iter_mut().filter(|request| request.status == Status::Ok);
+        let mut good = requests.iter_mut().filter(|request| request.error.is_none());
         let Some(last) = good.next_back() else { return Err(error) };
         good.for_each(|request| {
             fail(request, Error::failed(format!("it has been taken back, since request {} has failed", last.id)))
@@ -54,7 +54,7 @@ impl Runner<'_> {
             .flat_map(|(at, b)| loads().take(at).map(move |a| (a, b)))
             .filter(|(a, b)| a.is_rival_of(b))
         {
-            for file in self.warehouse.current(&a.target)?.files {
+            for file in self.warehouse.working(&a.target)?.files {
                 let Some(row) = file.holds.get(&a.name).zip(file.holds.get(&b.name)).and_then(|(a, b)| (a & b).min())
                 else {
                     continue;

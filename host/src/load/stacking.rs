@@ -13,8 +13,6 @@ use crate::project::Delivers;
 use crate::transform::{Rejected, Transformer};
 use crate::warehouse::Whereabouts;
 
-pub const WAITS_WITH_PAIR: &str = "it waits with the other image of its pair";
-
 /// A row that does not go on.
 #[derive(Clone)]
 pub struct SetAside {
@@ -40,6 +38,8 @@ pub struct Stacking {
     pub watched: HashSet<Key>,
     /// The other halves of before and after pairs.
     partners: BTreeSet<u64>,
+    /// The after images that wait with their before images.
+    pub second_halves: BTreeSet<u64>,
 }
 
 /// Whether rows must reach the target in the order of their delivery.
@@ -116,7 +116,7 @@ impl Stacking {
                 if whereabouts.keys.iter().any(|key| self.waiting.get(key).is_some_and(|&from| from <= row.origin)) {
                     "it waits behind an earlier row of its key"
                 } else if self.partners.contains(&row.origin) || self.aside.contains_key(&row.origin) {
-                    WAITS_WITH_PAIR
+                    "it waits with the other image of its pair"
                 } else {
                     others.push(at as u32);
                     continue;
@@ -158,7 +158,8 @@ impl Stacking {
             let [(first, before), (second, after)] = *pair else { continue };
             let is_pair = after == Mode::After
                 && (before == Mode::Before
-                    || (is_unread(first) && !self.partners.contains(&first) && !follows_before(modes, first)));
+                    || (is_unread(first) && !self.second_halves.contains(&first) && !follows_before(modes, first)));
+            self.second_halves.extend((is_pair && self.aside.contains_key(&second)).then_some(second));
             if is_pair && self.aside.contains_key(&first) != self.aside.contains_key(&second) {
                 is_wider |= self.partners.insert(first) | self.partners.insert(second);
             }

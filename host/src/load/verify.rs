@@ -38,13 +38,13 @@ impl Runner<'_> {
             audit().map_err(|error| (Verdict::Damaged, error))?;
             let requests = self.repeatable(table).map_err(|error| (Verdict::Sound, error))?;
             let compare = || {
-                let stored = warehouse.current(table)?;
+                let stored = warehouse.working(table)?;
                 warehouse.empty(table)?;
-                requests.iter().try_for_each(|again| self.replay(again, true).map(drop))?;
+                self.replay_all(table, &requests, true)?;
                 let is_steady = |at: &usize| self.plan.loads_into(&table.name).all(|load| !load.volatile.contains(at));
                 compare(
                     &stored,
-                    &warehouse.current(table)?,
+                    &warehouse.working(table)?,
                     &table.data().filter(is_steady).map(|at| table.fields[at].clone()).collect::<Vec<_>>(),
                 )
             };
@@ -58,11 +58,14 @@ impl Runner<'_> {
     fn repeatable(&self, table: &Table) -> Result<Vec<super::rebuild::Again<'_>>> {
         self.plan.loads_into(&table.name).try_for_each(|load| self.admit(load))?;
         let requests = self.requests_of(table)?;
-        if let Some(again) = requests.iter().find(|again| again.taken.definition != again.load.definition) {
-            return Err(Error::failed(format!(
-                "`{}` has changed since request {}",
-                again.load.name, again.taken.request
-            )));
+        for (load, taken) in requests.iter().filter_map(|again| Some((again.load?, &again.taken))) {
+            if taken.definition != load.definition {
+                return Err(Error::failed(format!("`{}` has changed since request {}", load.name, taken.request)));
+            }
+            let source = load.follows_changes().then(|| (load.from.name(), taken.request));
+            let read = load.reads_tables.keys().map(|name| (name.as_str(), taken.made_by)).chain(source);
+            read.filter(|(name, _)| *name != table.name)
+                .try_for_each(|(name, request)| self.warehouse.require_version(name, request))?;
         }
         Ok(requests)
     }

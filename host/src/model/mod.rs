@@ -10,6 +10,7 @@ pub mod ordinal;
 mod packet;
 pub mod parallel;
 pub mod range;
+pub mod stop;
 mod table;
 pub mod text;
 
@@ -17,4 +18,4 @@ pub use error::{BadRow, Error, Failure, IoContext, Place, Result, choice};
 pub use field::{Field, FieldType};
 pub use limit::Limit;
 pub use packet::{Counts, Fault, Mode, Packet, RECORDMODE, REQUEST, Row};
-pub use table::{Aggregate, Table, TableKind};
+pub use table::{Aggregate, Keeping, Table, TableKind};

@@ -152,6 +152,12 @@ pub struct Counts {
     pub unchanged: u64,
 }
 
+impl Counts {
+    pub fn changes(&self) -> u64 {
+        self.inserted + self.updated + self.deleted
+    }
+}
+
 impl AddAssign for Counts {
     fn add_assign(&mut self, other: Self) {
         self.read += other.read;

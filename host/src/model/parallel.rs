@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use super::{Error, Result};
+use super::{Error, Result, stop};
 
 /// More than a routine's stack, which lies on its worker's.
 pub const STACK_BYTES: usize = 8 << 20;
@@ -32,7 +32,7 @@ pub fn in_order<T, R: Send>(
         let _stop = StopOnPanic(&queue);
         while queue.wait_for_room(2 * threads) {
             let Some((number, task)) = lock(&tasks).next() else { break };
-            queue.hand_in(number, task.and_then(&work), |result| lock(&take)(result));
+            queue.hand_in(number, stop::check().and(task).and_then(&work), |result| lock(&take)(result));
         }
     };
     thread::scope(|scope| {
@@ -43,6 +43,19 @@ pub fn in_order<T, R: Send>(
         }
     });
     lock(&queue.state).error.take().map_or(Ok(()), Err)
+}
+
+/// The results of all tasks, in their order. A single task runs on the caller's thread.
+pub fn map<T: Send, R: Send>(threads: usize, tasks: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    if threads.min(tasks.len()) <= 1 {
+        return tasks.into_iter().map(work).collect();
+    }
+    let mut results = Vec::new();
+    in_order(threads, tasks.into_iter().map(Ok), work, |result| {
+        results.push(result);
+        Ok(())
+    })?;
+    Ok(results)
 }
 
 struct Queue<R> {

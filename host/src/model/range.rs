@@ -1,4 +1,4 @@
-//! Range tables, with which loads filter and routines delete.
+//! Range tables, with which loads filter, routines delete and tables are divided.
 
 use std::str::FromStr;
 
@@ -12,6 +12,20 @@ pub struct Range {
     /// Empty text stands for NULL.
     pub low: String,
     pub high: String,
+}
+
+/// How a table is divided.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Scheme {
+    pub name: String,
+    pub partitions: Vec<Partition>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Partition {
+    pub name: String,
+    /// The catch-all has none.
+    pub ranges: Vec<Range>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

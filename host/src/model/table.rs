@@ -1,10 +1,13 @@
 //! The shape of a table.
 
 use std::fmt;
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
+use super::range::Scheme;
 use super::{Field, FieldType, RECORDMODE, REQUEST, fingerprint, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +57,18 @@ pub struct Table {
     pub measures: Vec<usize>,
     /// One for each field.
     pub aggregates: Vec<Option<Aggregate>>,
+    #[serde(skip)]
+    pub keeping: Keeping,
+}
+
+/// What can be said otherwise of a table at any time, whatever is stored.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Keeping {
+    pub scheme: Option<Arc<Scheme>>,
+    /// Its requests wait in a queue until they are activated.
+    pub is_manual: bool,
+    /// How long old versions stay, if not for ever.
+    pub retention: Option<TimeDelta>,
 }
 
 impl Table {

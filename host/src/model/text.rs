@@ -70,3 +70,32 @@ pub fn shell_word(word: &str) -> String {
     let is_plain = word.chars().all(|character| character.is_alphanumeric() || "/._-+:@".contains(character));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', "'\\''")) }
 }
+
+/// In UTC, as RFC 3339. These sort as the times do.
+pub fn moment(time: chrono::DateTime<chrono::Utc>) -> String {
+    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
+
+pub fn seconds(seconds: f64) -> String {
+    format!("{seconds:.3} s")
+}
+
+/// `1.2 MB`.
+pub fn size(bytes: u64) -> String {
+    indicatif::DecimalBytes(bytes).to_string()
+}
+
+/// The query for all of a table, view or change log.
+pub fn select_all(name: &str) -> String {
+    let parts: Vec<String> =
+        name.to_lowercase().split('.').map(|part| format!("\"{}\"", part.replace('"', "\"\""))).collect();
+    format!("select * from {}", parts.join("."))
+}
+
+pub fn require_control_name(name: &str) -> super::Result<()> {
+    if name.is_empty() || name.contains(|character: char| character.is_whitespace() || ",'".contains(character)) {
+        return Err(super::Error::invalid(format!("`{name}` cannot be the name of a control value"))
+            .help("leave out blanks, commas and quotes"));
+    }
+    Ok(())
+}

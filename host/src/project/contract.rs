@@ -144,6 +144,13 @@ impl Expect {
     }
 }
 
+/// How long old versions stay. `None` is for ever.
+pub fn retention(text: &str) -> Result<Option<chrono::TimeDelta>> {
+    let length = (!text.trim().eq_ignore_ascii_case("forever")).then(|| duration(text)).transpose();
+    let length = length.map_err(|error| error.help("write it as in \"30 days\", \"8 weeks\" or \"forever\""))?;
+    Ok(length.map(|micros| chrono::TimeDelta::microseconds(micros as i64)))
+}
+
 fn duration(text: &str) -> Result<Ordinal> {
     const SECOND: u64 = 1_000_000;
     const UNITS: [(&str, u64); 9] = [

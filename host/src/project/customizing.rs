@@ -4,15 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use arrow::array::AsArray;
 use wildmatch::WildMatch;
 
 use super::Problems;
-use super::document::not_built;
-use crate::formats::{self, Column, Dialect, Reader};
-use crate::model::{Error, Field, FieldType, Place, Result, choice, text};
-
-const FOLDER: &str = "customizing";
+use super::sheet::{self, Cells, FOLDER};
+use crate::model::{Error, Place, Result, choice, text};
 
 #[derive(Debug, Clone)]
 pub struct StepRow {
@@ -22,6 +18,8 @@ pub struct StepRow {
     pub phase: Phase,
     pub seq: i64,
     pub kind: StepKind,
+    /// Of the rows that are switched off, only those of programs are kept, since chains name them.
+    pub is_active: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,6 +30,7 @@ pub enum Phase {
     Rule,
     Expert,
     End,
+    Program,
 }
 
 #[derive(Debug, Clone)]
@@ -122,11 +121,12 @@ const TABLES: [Layout; 3] = [
 /// The active rows of all tables, by `seq`. Equal ones keep the order of the tables and their lines.
 pub(super) fn read(root: &Path, problems: &Problems) -> Vec<StepRow> {
     for entry in root.join(FOLDER).read_dir().into_iter().flatten().flatten() {
-        let (name, known) = (entry.file_name().to_string_lossy().into_owned(), TABLES.map(|table| table.file));
+        let (name, known) = (
+            entry.file_name().to_string_lossy().into_owned(),
+            [&TABLES.map(|table| table.file)[..], &[super::schemes::FILE]].concat(),
+        );
         let place = Place::file(format!("{FOLDER}/{name}"));
-        if name == "partitions.csv" {
-            problems.error(not_built("partitions.csv"), &place);
-        } else if !known.contains(&name.as_str()) && !name.starts_with(['.', '~']) && !name.ends_with(['~', '#']) {
+        if !known.contains(&name.as_str()) && !name.starts_with(['.', '~']) && !name.ends_with(['~', '#']) {
             match text::nearest(&name, &known).filter(|near| !root.join(FOLDER).join(near).exists()) {
                 Some(_) => problems.error(Error::unknown("customizing table called", &name, known), &place),
                 None if name.ends_with(".csv") => {
@@ -137,104 +137,35 @@ pub(super) fn read(root: &Path, problems: &Problems) -> Vec<StepRow> {
         }
     }
     let mut rows = Vec::new();
-    for table in TABLES.iter().filter(|table| root.join(FOLDER).join(table.file).exists()) {
-        let file = format!("{FOLDER}/{}", table.file);
-        rows.extend(problems.take(read_table(root, &file, table, problems), &Place::file(&file)).unwrap_or_default());
+    for table in &TABLES {
+        let required = [&["transformation", "phase"], table.required].concat();
+        let optional = [&["seq", "active", "description"], table.optional].concat();
+        sheet::read(root, table.file, [&required, &optional], problems, |cells| {
+            let is_active = cells.is_active();
+            if is_active || cells.get("phase").eq_ignore_ascii_case("program") {
+                rows.extend(cells.step(table, is_active));
+            }
+        });
     }
     rows.sort_by_key(|row| row.seq);
     rows
 }
 
-fn read_table(root: &Path, file: &str, table: &Layout, problems: &Problems) -> Result<Vec<StepRow>> {
-    let required = ["transformation", "phase"].iter().chain(table.required).map(|name| (*name, true));
-    let optional = ["seq", "active", "description"].iter().chain(table.optional).map(|name| (*name, false));
-    let column = |(name, required)| {
-        let mut column = Column::new(Field::new(name, FieldType::Text(None)));
-        column.wanted.required = required;
-        column
-    };
-    let columns: Vec<Column> = required.chain(optional).map(column).collect();
-    let names: Vec<&str> = columns.iter().map(|column| column.field.name.as_str()).collect();
-    let as_table =
-        |error: Error| error.help(format!("save it as CSV in UTF-8, with the columns {}", text::listed(&names)));
-    let reader = Reader::open(&root.join(file), file, &Dialect::default(), &columns, 1024).map_err(as_table)?;
-    let (layout, notation) = (reader.layout.clone(), reader.layout.notation());
-
-    let absent: Vec<&str> =
-        names.iter().zip(&layout.positions).filter(|(_, at)| at.is_none()).map(|(name, _)| *name).collect();
-    for heading in layout.ignored() {
-        let place = Place::line(file, layout.header_line);
-        match text::nearest(heading, &absent) {
-            Some(_) => problems.error(Error::unknown("column", heading, &absent), &place),
-            None => problems.warning(Error::invalid(format!("the column `{heading}` is ignored")), &place),
-        }
-    }
-    let mut rows = Vec::new();
-    for piece in reader {
-        for packet in layout.decode(piece?, &notation) {
-            let packet = packet.map_err(as_table)?;
-            for (row, &line) in packet.lines.iter().enumerate() {
-                let value = |column: &'_ arrow::array::ArrayRef| column.as_string::<i32>().value(row).to_owned();
-                let values = names.iter().copied().zip(packet.columns.iter().map(value)).collect();
-                let cells = Cells { values, place: Place::line(file, line), problems };
-                match packet.faults.iter().find(|fault| fault.row == row) {
-                    Some(fault) => problems.error(Error::invalid(&fault.cause), &cells.place),
-                    None if absent.contains(&"active") || cells.is_active() => rows.extend(cells.step(table)),
-                    None => {}
-                }
-            }
-        }
-    }
-    Ok(rows)
-}
-
-/// One row of a table.
-struct Cells<'a> {
-    values: BTreeMap<&'a str, String>,
-    place: Place,
-    problems: &'a Problems,
-}
-
 impl Cells<'_> {
-    fn get(&self, column: &str) -> &str {
-        self.values.get(column).map_or("", String::as_str)
-    }
-
-    fn read<T>(&self, column: &str, read: impl FnOnce(&str) -> Result<T>) -> Option<T> {
-        self.problems.take(read(self.get(column)), &self.place)
-    }
-
-    fn require(&self, column: &str) -> Option<String> {
-        self.read(column, |text| {
-            if text.is_empty() { Err(Error::invalid(format!("`{column}` is empty"))) } else { Ok(text.into()) }
-        })
-    }
-
-    /// An empty cell stands for the first choice.
-    fn choose<T: Copy>(&self, column: &str, choices: &[(&str, T)]) -> Option<T> {
-        self.read(column, |text| {
-            if text.is_empty() { Ok(choices[0].1) } else { choice(&format!("`{column}` called"), text, choices) }
-        })
-    }
-
-    fn is_active(&self) -> bool {
-        let help = "write X, true, yes or 1 to switch the row on; nothing, false, no or 0 to switch it off";
-        let read = |text: &str| {
-            formats::boolean(text).ok_or_else(|| Error::invalid(format!("`active` cannot be `{text}`")).help(help))
-        };
-        !self.get("active").is_empty() && self.read("active", read) == Some(true)
-    }
-
-    fn step(&self, table: &Layout) -> Option<StepRow> {
-        use Phase::{Check, End, Expert, Filter, Rule, Start};
-        let phases =
-            [("start", Start), ("end", End), ("filter", Filter), ("rule", Rule), ("expert", Expert), ("check", Check)];
+    fn step(&self, table: &Layout, is_active: bool) -> Option<StepRow> {
+        use Phase::{Check, End, Expert, Filter, Program, Rule, Start};
+        let phases = [
+            ("start", Start),
+            ("end", End),
+            ("filter", Filter),
+            ("rule", Rule),
+            ("expert", Expert),
+            ("check", Check),
+            ("program", Program),
+        ];
         let is_routine = table.required.contains(&"routine");
         let phase = self.require("phase").and_then(|_| {
-            self.read("phase", |phase| match phase.to_lowercase().as_str() {
-                "program" if is_routine => Err(not_built(format!("the phase `{phase}`"))),
-                _ => choice("phase", phase, if is_routine { &phases } else { &phases[..2] }),
-            })
+            self.read("phase", |phase| choice("phase", phase, if is_routine { &phases } else { &phases[..2] }))
         });
         let seq = self.read("seq", |seq| {
             // Spreadsheets and data frames may write 10 as 10.0.
@@ -249,7 +180,7 @@ impl Cells<'_> {
             }
         });
         let (object, kind) = (self.require("transformation"), (table.read)(self));
-        Some(StepRow { place: self.place.clone(), object: object?, phase: phase?, seq: seq?, kind: kind? })
+        Some(StepRow { place: self.place.clone(), object: object?, phase: phase?, seq: seq?, kind: kind?, is_active })
     }
 }
 

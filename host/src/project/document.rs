@@ -95,13 +95,6 @@ impl<'a> Section<'a> {
         entries.into_iter().map(|(key, value)| (key.get_ref().to_string(), self.node(key, value.get_ref()))).collect()
     }
 
-    /// Refuses keys that are part of the format, but that this version cannot carry out.
-    pub fn not_built(&self, keys: &[&'static str]) {
-        for node in keys.iter().filter_map(|key| self.get(key)) {
-            node.refuse(not_built(format!("`{}`", node.key)));
-        }
-    }
-
     /// Reports the keys that nobody asked for.
     pub fn finish(&self) {
         let mut known = self.known.take();
@@ -120,10 +113,6 @@ impl<'a> Section<'a> {
         let place = self.document.place(key.span().start);
         Node { key: key.get_ref(), value, place, document: self.document, problems: self.problems }
     }
-}
-
-pub fn not_built(what: impl std::fmt::Display) -> Error {
-    Error::invalid(format!("{what} is not supported yet"))
 }
 
 /// A value. Each way of reading it reports a value of the wrong kind, and then gives nothing.

@@ -52,7 +52,8 @@ pub struct Shapes(HashMap<String, Option<Shape>>);
 
 impl Shapes {
     pub fn read(objects: &[Object<'_>], problems: &Problems) -> Self {
-        let shaped = objects.iter().filter(|object| !matches!(object.kind, "transformation" | "load" | "view"));
+        let shaped =
+            objects.iter().filter(|object| !matches!(object.kind, "transformation" | "load" | "view" | "chain"));
         let by_name: HashMap<&str, &Object<'_>> = shaped.clone().map(|object| (object.name.as_str(), object)).collect();
         let mut shapes = Self(HashMap::new());
         for object in shaped {

@@ -68,7 +68,7 @@ impl Transformation {
 }
 
 /// A bare number is its own formula, but a bare date would be a subtraction.
-fn formula(node: &Node<'_>) -> Option<String> {
+pub(super) fn formula(node: &Node<'_>) -> Option<String> {
     if node.is_number() { node.scalar() } else { node.text().map(|text| text.value) }
 }
 

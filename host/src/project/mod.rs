@@ -1,5 +1,6 @@
 //! A project as its files state it, with the place of each statement. Names are not yet resolved.
 
+mod chains;
 mod contract;
 mod customizing;
 mod document;
@@ -8,20 +9,24 @@ mod files;
 mod flows;
 mod names;
 mod problems;
+mod schemes;
 mod settings;
+mod sheet;
 mod sources;
 mod tables;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-pub use contract::{Cursor, Delivers, Expect, Extent};
+pub use chains::{Chain, ChainStep, Does, On};
+pub use contract::{Cursor, Delivers, Expect, Extent, retention};
 pub use customizing::{Conversion, Lookup, OnFail, OnMiss, Phase, Routine, StepKind, StepRow};
 pub use fields::Unit;
 pub use files::{matching_files, natural_order};
 pub use flows::{Filter, Load, Transformation};
 pub use names::{FileNames, parse_value};
 pub use problems::{At, Problem, Problems, Severity};
+pub use schemes::SchemeRows;
 pub use settings::Settings;
 pub use sources::{ModeColumn, ROWS, Source};
 pub use tables::TableObject;
@@ -43,6 +48,8 @@ pub struct Project {
     pub transformations: Vec<Transformation>,
     pub loads: Vec<Load>,
     pub views: Vec<At<View>>,
+    pub chains: Vec<Chain>,
+    pub schemes: Vec<SchemeRows>,
     /// The active rows of the customizing tables, in order.
     pub steps: Vec<StepRow>,
     pub broken: Vec<String>,
@@ -96,11 +103,11 @@ impl Project {
                 project.settings = Settings::read(&top);
             }
             objects.extend(declared(&top));
-            top.not_built(&["chain"]);
             top.finish();
         }
         objects.iter_mut().enumerate().for_each(|(order, object)| object.order = order);
         objects.retain(is_well_named(problems));
+        project.schemes = schemes::read(root, problems);
         project.add(&objects, problems);
         project.steps = customizing::read(root, problems);
         Ok(project)
@@ -114,8 +121,9 @@ impl Project {
                 "source" => Source::read(object, &shapes).map(|source| self.sources.push(source)),
                 "transformation" => Transformation::read(object).map(|read| self.transformations.push(read)),
                 "load" => Load::read(object).map(|load| self.loads.push(load)),
+                "chain" => Chain::read(object).map(|chain| self.chains.push(chain)),
                 "view" => view(object).map(|view| self.views.push(view)),
-                _ => TableObject::read(object, &shapes).map(|table| self.tables.push(table)),
+                _ => TableObject::read(object, &shapes, self).map(|table| self.tables.push(table)),
             };
             if added.is_none() {
                 self.broken.push(object.name.clone());
@@ -141,7 +149,7 @@ fn included(root: &Path, main: &Document<'_>, problems: &Problems) -> Vec<Text> 
 
 fn declared<'a>(top: &Section<'a>) -> Vec<Object<'a>> {
     let mut objects = Vec::new();
-    for kind in ["source", "journal", "store", "cube", "view", "transformation", "load"] {
+    for kind in ["source", "journal", "store", "cube", "view", "transformation", "load", "chain"] {
         for (name, node) in
             top.get(kind).and_then(|node| node.section()).map(|group| group.entries()).unwrap_or_default()
         {
@@ -165,7 +173,7 @@ fn is_well_named(problems: &Problems) -> impl FnMut(&Object<'_>) -> bool {
             problems
                 .error(Error::invalid(format!("`{name}` cannot be the name of a {kind}")).help(help), &section.place);
         }
-        let family = if matches!(*kind, "transformation" | "load") { kind } else { "table" };
+        let family = if matches!(*kind, "transformation" | "load" | "chain") { kind } else { "table" };
         let first = taken.entry((family, name.to_lowercase())).or_insert_with(|| section.place.clone());
         let is_first = *first == section.place;
         if !is_first {

@@ -1,4 +1,4 @@
-//! What applies to a whole project: the sandbox's limits and the fiscal year variants.
+//! What applies to a whole project: the sandbox's limits, retention and the fiscal year variants.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,18 +14,21 @@ pub struct Settings {
     /// How many bytes of memory a routine may have.
     pub memory: u64,
     pub fiscal_years: BTreeMap<String, FiscalYear>,
+    /// For the tables that have none of their own.
+    pub retention: Option<chrono::TimeDelta>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         let fiscal_years = BTreeMap::from([(FiscalYear::CALENDAR_VARIANT.into(), FiscalYear::CALENDAR)]);
-        Self { timeout: Duration::from_secs(10), memory: 256 << 20, fiscal_years }
+        Self { timeout: Duration::from_secs(10), memory: 256 << 20, fiscal_years, retention: None }
     }
 }
 
 impl Settings {
     pub(super) fn read(top: &Section<'_>) -> Self {
-        let mut settings = Self::default();
+        let retention = top.get("retention").and_then(|node| node.read(super::retention)).flatten();
+        let mut settings = Self { retention, ..Self::default() };
         if let Some(sandbox) = top.get("sandbox").and_then(|node| node.section()) {
             let timeout = sandbox.get("timeout").and_then(|node| node.read(milliseconds));
             settings.timeout = timeout.map_or(settings.timeout, Duration::from_millis);

@@ -1,9 +1,12 @@
 //! `[store.NAME]`, `[cube.NAME]` and `[journal.NAME]`.
 
-use super::document::not_built;
+use std::sync::Arc;
+
+use super::document::Section;
 use super::fields::{Shapes, Unit};
-use super::{Object, Problems, Transformation};
-use crate::model::{Aggregate, Error, Field, FieldType, Place, RECORDMODE, REQUEST, Table, TableKind};
+use super::{Object, Problems, Project, Transformation};
+use crate::model::range::{Partition, Scheme};
+use crate::model::{Aggregate, Error, Field, FieldType, Keeping, Place, RECORDMODE, REQUEST, Table, TableKind};
 
 #[derive(Debug, Clone)]
 pub struct TableObject {
@@ -16,7 +19,7 @@ pub struct TableObject {
 }
 
 impl TableObject {
-    pub(super) fn read(object: &Object<'_>, shapes: &Shapes) -> Option<Self> {
+    pub(super) fn read(object: &Object<'_>, shapes: &Shapes, project: &Project) -> Option<Self> {
         let (section, problems) = (&object.section, object.section.problems);
         let kind = match object.kind {
             "cube" => TableKind::Cube,
@@ -24,12 +27,7 @@ impl TableObject {
             _ => TableKind::Store,
         };
         section.get("layer").and_then(|node| node.text());
-        section.not_built(&["partitioning"]);
-        if let Some(node) = (kind == TableKind::Store).then(|| section.get("activation")).flatten()
-            && node.choose(&[("auto", false), ("manual", true)]) == Some(true)
-        {
-            node.refuse(not_built("`activation = \"manual\"`"));
-        }
+        let keeping = keeping(section, kind, project);
         let key_node = if kind == TableKind::Journal { section.get("key") } else { section.require("key", "[\"id\"]") };
         let extremes = [Aggregate::Min, Aggregate::Max].into_iter().filter(|_| kind == TableKind::Cube);
         let extremes: Vec<_> = extremes.filter_map(|way| Some((way, section.get(way.word())?.texts()))).collect();
@@ -47,7 +45,8 @@ impl TableObject {
         let fields: Vec<Field> = shape.columns.iter().map(|column| column.field.clone()).collect();
         let summed = |at| (kind == TableKind::Cube && !key.contains(&at)).then_some(Aggregate::Sum);
         let aggregates = (0..fields.len()).map(summed).collect();
-        let mut table = Table { name: object.name.clone(), kind, fields, key, measures: Vec::new(), aggregates };
+        let mut table =
+            Table { name: object.name.clone(), kind, fields, key, measures: Vec::new(), aggregates, keeping };
         for (way, name) in extremes.iter().flat_map(|(way, names)| names.iter().map(move |name| (*way, name))) {
             for at in shape.positions(std::slice::from_ref(name), problems).unwrap_or_default() {
                 if table.aggregates[at].replace(way) != Some(Aggregate::Sum) {
@@ -111,5 +110,28 @@ impl TableObject {
             let message = format!("`{name}` is {kind}, which the {} `{}` cannot sum", table.kind, table.name);
             problems.error(Error::invalid(message).help(help), &self.field_places[at]);
         }
+    }
+}
+
+fn keeping(section: &Section<'_>, kind: TableKind, project: &Project) -> Keeping {
+    let scheme = |name: &str| {
+        let rows = project.schemes.iter().find(|scheme| scheme.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+            Error::unknown("scheme", name, project.schemes.iter().map(|scheme| &scheme.name))
+                .note("schemes are the rows of customizing/partitions.csv")
+        })?;
+        let partitions = rows.partitions.iter().map(|(name, ranges)| Partition {
+            name: name.value.clone(),
+            ranges: ranges.iter().map(|range| range.value.clone()).collect(),
+        });
+        Ok(Arc::new(Scheme { name: rows.name.clone(), partitions: partitions.collect() }))
+    };
+    let activation = (kind == TableKind::Store).then(|| section.get("activation")).flatten();
+    Keeping {
+        scheme: section.get("partitioning").and_then(|node| node.read(scheme)),
+        is_manual: activation.and_then(|node| node.choose(&[("auto", false), ("manual", true)])).unwrap_or(false),
+        retention: section
+            .get("retention")
+            .and_then(|node| node.read(super::retention))
+            .unwrap_or(project.settings.retention),
     }
 }

@@ -112,7 +112,9 @@ impl Input for TableInput<'_> {
         let (part, row) = (&self.parts[(origin >> 32) as usize].0, origin as u32);
         let key = match self.table.kind {
             TableKind::Journal => {
-                format!("request {}, row {}", part.file.request(), part.rows.select(row).unwrap_or(0) + 1)
+                let request = part.read(&self.table.stamps()[..1]).map(|stamps| text::value(&stamps[0], 0));
+                let before: u64 = self.parts[..(origin >> 32) as usize].iter().map(|(part, _)| part.rows.len()).sum();
+                format!("request {}, row {}", request.unwrap_or_default(), before + u64::from(row) + 1)
             }
             _ => part
                 .read(&self.table.key_fields())

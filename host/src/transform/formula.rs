@@ -26,8 +26,16 @@ impl Compiled {
     /// `columns` are those of all the fields that the formula was compiled over. A row for which it
     /// fails is NULL, and gets a fault.
     pub fn evaluate(&self, columns: &[ArrayRef], rows: usize, faults: &mut Vec<Fault>) -> Result<ArrayRef> {
-        let columns: Vec<ArrayRef> = self.formula.reads().iter().map(|&at| columns[at].clone()).collect();
-        self.bisect(&columns, 0..rows, faults)
+        self.bisect(&self.read(columns), 0..rows, faults)
+    }
+
+    fn read(&self, columns: &[ArrayRef]) -> Vec<ArrayRef> {
+        self.formula.reads().iter().map(|&at| columns[at].clone()).collect()
+    }
+
+    /// The fields that it reads.
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
     }
 
     pub fn is_constant(&self) -> bool {
@@ -36,7 +44,12 @@ impl Compiled {
 
     /// Whether the formula is true for each row.
     pub fn test(&self, columns: &[ArrayRef], rows: usize, faults: &mut Vec<Fault>) -> Result<Vec<u32>> {
-        let holds = cast(&self.evaluate(columns, rows, faults)?, &DataType::Boolean)?;
+        self.test_read(&self.read(columns), rows, faults)
+    }
+
+    /// Like [`Self::test`], given just the columns of [`Self::fields`].
+    pub fn test_read(&self, columns: &[ArrayRef], rows: usize, faults: &mut Vec<Fault>) -> Result<Vec<u32>> {
+        let holds = cast(&self.bisect(columns, 0..rows, faults)?, &DataType::Boolean)?;
         Ok((0..).zip(holds.as_boolean()).filter(|(_, holds)| *holds == Some(true)).map(|(row, _)| row).collect())
     }
 

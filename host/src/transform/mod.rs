@@ -16,10 +16,9 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 
 pub use conversion::Converter;
-pub use formula::{compile_condition, compile_rule};
+pub use formula::{Compiled, compile_condition, compile_rule};
 pub use lookup::{Lookup, LookupStep};
 pub use pipeline::{Action, Pipeline, Slot, Step, Subset};
-pub use ranges::RangeTable;
 pub use routine::{BoundRoutine, FieldMessages};
 pub use runner::Transformer;
 pub use tally::{Rejected, Tally};

@@ -100,6 +100,14 @@ impl BoundRoutine {
         Ok((sandbox::ranges(&reply.columns).map_err(|error| self.returned_bad(error))?, reply.effects))
     }
 
+    pub fn run_program(&self, context: &Context) -> Result<Effects> {
+        let reply = self.start(context).call(0, &[], 1).map_err(|failed| failed.error)?;
+        let refusal = |reject: &crate::model::Fault| {
+            Error::failed(format!("the program `{}` failed: {}", self.routine.name(), reject.cause))
+        };
+        reply.rejects.first().map(refusal).map_or(Ok(reply.effects), Err)
+    }
+
     pub(super) fn returned_bad(&self, mut error: Error) -> Error {
         error.kind = Failure::Failed;
         error.within(format!("the routine `{}` returned a bad range", self.routine.name()))

@@ -6,6 +6,13 @@ use super::{ChangeLog, Part, Warehouse};
 use crate::model::{Error, Mode, Packet, Result, Row, Table, TableKind, fingerprint, parallel};
 
 impl Warehouse {
+    pub fn check_catalog(&self) -> Result<()> {
+        match self.catalog.query_one("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))? {
+            verdict if verdict == "ok" => Ok(()),
+            fault => Err(super::disk::damaged(&self.folder.join(super::CATALOG), fault)),
+        }
+    }
+
     /// Files against their checksums, rows against their index, and the change log against the rows.
     pub fn audit(&self, table: &Table, threads: usize) -> Result<()> {
         let files = self.files(&table.name)?;
@@ -19,12 +26,8 @@ impl Warehouse {
             if contents != table.contents(&columns, rows) || (has_keys && keys != table.keys(&columns, rows)) {
                 return Err(part.file.damaged("its rows are not those of its index"));
             }
-            for (row, found) in part.rows.iter().zip(version.probe(&keys)?) {
-                if found.is_none_or(|found| {
-                    found.address.row != row || version.file(found.address).data.name != part.file.name
-                }) {
-                    return Err(part.file.damaged("it has a key that another row has too"));
-                }
+            if version.repeated_key(&part)?.is_some() {
+                return Err(part.file.damaged("it has a key that another row has too"));
             }
             Ok(row_hashes(table, &columns, rows).fold(0, u128::wrapping_add))
         };
@@ -42,7 +45,7 @@ impl Warehouse {
     /// The hashes of all images that the log brings, less those that it takes back.
     fn logged(&self, table: &Table) -> Result<u128> {
         let mut sum = 0_u128;
-        for log in self.change_logs(table)? {
+        for log in self.change_logs(table, u64::MAX)? {
             for batch in log.read(table, &ChangeLog::fields(table)[1..])? {
                 let (mut columns, count) = batch?;
                 let letters = columns.remove(0);

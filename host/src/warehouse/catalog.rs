@@ -1,16 +1,19 @@
 //! Reads the catalog, and commits a request to it in one transaction.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use roaring::RoaringBitmap;
+use rusqlite::types::ValueRef;
 use rusqlite::{OptionalExtension, Params, params};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::data_file::DataFile;
+use super::disk::fail_point;
+use super::memory::Kind;
 use super::version::Version;
-use super::{Entry, Newest, Pointer, Request, Selection, StackChange, TableChange, Taken, Warehouse};
+use super::{Entry, Newest, Pointer, Request, StackChange, Status, TableChange, Taken, Warehouse};
 use crate::model::{Error, Result, Table};
 
 /// The `until` of a hold that has not ended.
@@ -55,12 +58,14 @@ pub struct Commit<'a> {
     pub slices: Vec<Newest>,
     pub cursor: Option<Pointer>,
     pub stack: StackChange,
+    /// Loads that no longer feed the table.
+    pub forgotten: Vec<String>,
 }
 
 impl<'a> Commit<'a> {
     pub fn new(table: &'a Table, change: TableChange) -> Self {
-        let (control, slices, stack) = Default::default();
-        Self { table, change, state: None, control, entry: None, taken: None, slices, cursor: None, stack }
+        let (control, slices, stack, forgotten) = Default::default();
+        Self { table, change, state: None, control, entry: None, taken: None, slices, cursor: None, stack, forgotten }
     }
 }
 
@@ -73,7 +78,15 @@ impl Warehouse {
         }
         self.catalog.execute_batch("SAVEPOINT work")?;
         self.depth.update(|depth| depth + 1);
-        let done = work().and_then(|made| Ok(self.catalog.execute_batch("RELEASE work").map(|()| made)?));
+        let release = |made| {
+            let is_outermost = self.depth.get() == 1;
+            is_outermost.then(fail_point);
+            self.catalog.execute_batch("RELEASE work")?;
+            is_outermost.then(fail_point);
+            Ok(made)
+        };
+        let done = work().and_then(release);
+        self.may_have_garbage.update(|may| may || done.is_err());
         self.depth.update(|depth| depth - 1);
         if done.is_err() && !self.catalog.is_autocommit() {
             self.catalog.execute_batch("ROLLBACK TO work; RELEASE work")?;
@@ -91,35 +104,47 @@ impl Warehouse {
 
     pub fn commit(&self, request: &Request, commit: Commit<'_>) -> Result<()> {
         let (id, load) = (request.id.cast_signed(), request.of_load());
-        let changed = request.rows.inserted + request.rows.updated + request.rows.deleted > 0;
-        self.atomically(|| {
+        let changed = request.rows.changes() > 0 && !commit.change.holds.is_empty();
+        self.as_request(request.id, load.target, || {
             self.put_request(request, changed)?;
-            self.catalog.execute(
-                "INSERT INTO tables VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET definition = ?2, version = max(version, ?3)",
-                params![load.target, to_json(commit.table)?, if changed { id } else { 0 }],
-            )?;
-            if let Some(state) = &commit.state {
-                self.catalog.execute("REPLACE INTO loads VALUES (?, ?, ?)", [load.name, load.target, &to_json(state)?])?;
-            }
+            let define = "INSERT INTO tables VALUES (?1, ?2, 0) ON CONFLICT DO UPDATE SET definition = ?2";
+            self.execute(define, [load.target, &to_json(commit.table)?])?;
+            let queue = match request.status {
+                Status::Queued => "INSERT INTO queue VALUES (?1, ?3, ?2)",
+                _ => "UPDATE queue SET shown_by = ?2 WHERE target = ?1 AND shown_by = ?3",
+            };
+            self.execute(queue, params![load.target, id, CURRENT])?;
+            commit.state.iter().try_for_each(|state| self.remember(Kind::STATE, load, "", state))?;
             self.put_change(load.target, id, commit.change)?;
             commit.entry.iter().try_for_each(|entry| self.put_entry(load, entry))?;
             commit.taken.iter().try_for_each(|taken| self.put_taken(load.target, taken))?;
             commit.slices.iter().try_for_each(|newest| self.put_newest(load, newest))?;
             commit.cursor.iter().try_for_each(|pointer| self.put_pointer(load, pointer))?;
             self.change_stack(load, &commit.stack)?;
+            commit.forgotten.iter().try_for_each(|gone| self.forget_load(load.target, gone))?;
             commit.control.iter().try_for_each(|(name, value)| self.set_control(name, value))
         })
     }
 
+    /// Replaces the record of a request.
+    pub fn amend(&self, request: &Request) -> Result<()> {
+        self.execute(
+            "UPDATE requests SET report = ? WHERE id = ?",
+            params![to_json(request)?, request.id.cast_signed()],
+        )
+    }
+
     fn put_request(&self, request: &Request, changed: bool) -> Result<()> {
-        let row = params![request.id.cast_signed(), request.load, request.target, changed, to_json(request)?];
-        Ok(self.catalog.execute("INSERT INTO requests VALUES (?, ?, ?, ?, ?)", row).map(drop)?)
+        let Request { id, load, target, started, .. } = request;
+        let row = params![id.cast_signed(), load, target, changed, started, to_json(request)?];
+        self.execute("INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?)", row)
     }
 
     pub(super) fn put_change(&self, table: &str, request: i64, change: TableChange) -> Result<()> {
-        if let Some(file) = change.new_file {
-            self.catalog.execute("INSERT INTO files VALUES (?, ?, ?)", [&file.name, table, &to_json(&file.facts)?])?;
+        for file in change.new_files {
+            self.execute("INSERT INTO files VALUES (?, ?, ?)", [table, &file.name, &to_json(&file.facts)?])?;
         }
+        fail_point();
         for (file, holds) in change.holds {
             for (load, mut rows) in holds {
                 let end = "UPDATE holds SET until = ? WHERE table_name = ? AND until = ? AND file = ? AND load = ?";
@@ -137,51 +162,71 @@ impl Warehouse {
     }
 
     pub fn next_request(&self) -> Result<u64> {
-        Ok(self
-            .catalog
-            .query_one("SELECT coalesce(max(id), 0) + 1 FROM requests", [], |row| row.get::<_, i64>(0))?
-            .cast_unsigned())
+        Ok(self.number("SELECT max(id) FROM requests", [])?.unwrap_or(0) + 1)
     }
 
     pub fn request(&self, id: u64) -> Result<Option<Request>> {
-        Ok(self.select("SELECT report FROM requests WHERE id = ?", [id.cast_signed()])?.pop())
+        Ok(self.select_requests("SELECT report FROM requests WHERE id = ?", [id.cast_signed()])?.pop())
     }
 
     /// The latest requests, oldest first.
     pub fn requests(&self, limit: u32) -> Result<Vec<Request>> {
-        self.select("SELECT report FROM (SELECT * FROM requests ORDER BY id DESC LIMIT ?) ORDER BY id", [limit])
+        self.select_requests(
+            "SELECT report FROM (SELECT * FROM requests ORDER BY id DESC LIMIT ?) ORDER BY id",
+            [limit],
+        )
+    }
+
+    /// Those from `first` on, in order.
+    pub fn requests_into(&self, table: &str, first: u64) -> Result<Vec<Request>> {
+        let sql = "SELECT report FROM requests WHERE target = ? AND id >= ? ORDER BY id";
+        self.select_requests(sql, params![table, first.cast_signed()])
     }
 
     pub fn last_request(&self, load: LoadId<'_>) -> Result<Option<Request>> {
         let sql = "SELECT report FROM requests WHERE load = ? AND target = ? ORDER BY id DESC LIMIT 1";
-        Ok(self.select(sql, [load.name, load.target])?.pop())
+        Ok(self.select_requests(sql, [load.name, load.target])?.pop())
+    }
+
+    /// With the status that each has by now.
+    fn select_requests(&self, sql: &str, parameters: impl Params) -> Result<Vec<Request>> {
+        let mut requests: Vec<Request> = self.select(sql, parameters)?;
+        for request in requests.iter_mut().filter(|request| request.error.is_none()) {
+            if self.is_undone(request)? {
+                request.status = Status::Undone;
+            } else if request.status == Status::Queued
+                && self.shown_by(&request.target, request.id)? != CURRENT.cast_unsigned()
+            {
+                request.status = Status::Ok;
+            }
+        }
+        Ok(requests)
+    }
+
+    /// The last request into a table up to `last`, or 0.
+    pub(super) fn last_request_into(&self, table: &str, last: u64) -> Result<u64> {
+        let sql = "SELECT max(id) FROM requests WHERE target = ? AND id <= ?";
+        Ok(self.number(sql, params![table, i64::try_from(last).unwrap_or(CURRENT)])?.unwrap_or(0))
     }
 
     pub fn load_state(&self, load: LoadId<'_>) -> Result<Option<LoadState>> {
-        Ok(self.select("SELECT state FROM loads WHERE name = ? AND target = ?", [load.name, load.target])?.pop())
+        self.recall(Kind::STATE, load, "")
     }
 
     /// The definition with which a table was last loaded.
     pub fn definition(&self, table: &str) -> Result<Option<Table>> {
-        Ok(self.select("SELECT definition FROM tables WHERE name = ?", [table])?.pop())
+        Ok(self.select("SELECT definition FROM tables WHERE name = ? AND definition IS NOT NULL", [table])?.pop())
     }
 
-    /// The last request that changed a table's rows, or 0.
+    /// The last request that changed a table's rows and has been activated, or 0.
     pub fn version_number(&self, table: &str) -> Result<u64> {
-        let version =
-            self.catalog.query_one("SELECT version FROM tables WHERE name = ?", [table], |row| row.get::<_, i64>(0));
-        Ok(version.optional()?.unwrap_or(0).cast_unsigned())
+        self.version_number_after(table, u64::MAX)
     }
 
     /// What [`Self::version_number`] was after `request`.
     pub fn version_number_after(&self, table: &str, request: u64) -> Result<u64> {
-        let sql = "SELECT CAST(coalesce(max(id), 0) AS TEXT) FROM requests WHERE target = ? AND changed AND id <= ?";
-        Ok(self.select(sql, params![table, request.cast_signed()])?.pop().unwrap_or(0))
-    }
-
-    /// The requests that changed a table's rows, in order.
-    pub(super) fn changing_requests(&self, table: &str) -> Result<Vec<u64>> {
-        self.select("SELECT CAST(id AS TEXT) FROM requests WHERE target = ? AND changed ORDER BY id", [table])
+        let sql = "SELECT id FROM requests WHERE target = ? AND changed AND id <= ? ORDER BY id DESC LIMIT 1";
+        Ok(self.number(sql, params![table, self.seen_after(table, request)?.cast_signed()])?.unwrap_or(0))
     }
 
     /// The loads that hold rows of a table.
@@ -192,14 +237,41 @@ impl Warehouse {
         )
     }
 
+    /// A table as queries and other tables see it.
     pub fn current(&self, table: &Table) -> Result<Version> {
-        self.version(table, (CURRENT - 1).cast_unsigned())
+        self.version(table, u64::MAX)
     }
 
-    /// A table as it was after `request`.
+    /// A table with its queue, which is what its next request builds on.
+    pub fn working(&self, table: &Table) -> Result<Version> {
+        self.stored(table, (CURRENT - 1).cast_unsigned())
+    }
+
+    /// What [`Self::current`] was after `request`.
     pub fn version(&self, table: &Table, request: u64) -> Result<Version> {
+        self.stored(table, self.seen_after(&table.name, request)?)
+    }
+
+    /// Fails if [`Self::version`] would.
+    pub fn require_version(&self, table: &str, request: u64) -> Result<()> {
+        self.require_stored(table, self.seen_after(table, request)?)
+    }
+
+    fn require_stored(&self, table: &str, request: u64) -> Result<()> {
+        match self.oldest(table)? {
+            oldest if oldest > request => {
+                Err(Error::failed(format!("`{table}` as of request {request} is no longer kept"))
+                    .note(format!("retention or a migration has left its versions from request {oldest} on")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// What [`Self::working`] was after `request`.
+    pub fn stored(&self, table: &Table, request: u64) -> Result<Version> {
+        self.require_stored(&table.name, request)?;
         let mut query = self.catalog.prepare_cached(
-            "SELECT file, facts, load, rows FROM holds JOIN files ON name = file
+            "SELECT file, facts, load, rows FROM holds JOIN files ON (files.table_name, name) = (holds.table_name, file)
              WHERE holds.table_name = ?1 AND until > ?2 AND since <= ?2 ORDER BY file",
         )?;
         let mut found = query.query(params![table.name, request.cast_signed()])?;
@@ -217,14 +289,6 @@ impl Warehouse {
         Ok(Version::new(table.clone(), files))
     }
 
-    /// All rows that a request has written.
-    pub fn written_by(&self, table: &str, request: u64) -> Result<Selection> {
-        let name = super::file_name(request);
-        let facts = self.catalog.query_one("SELECT facts FROM files WHERE name = ?", [&name], |row| row.get(0));
-        let file = facts.optional()?.map(|facts: String| self.data_file(table, name, &facts)).transpose()?;
-        Ok(Selection(file.into_iter().map(|file| (Arc::clone(&file), file.all_rows())).collect()))
-    }
-
     /// Every file of a table, of any version.
     pub fn files(&self, table: &str) -> Result<Vec<Arc<DataFile>>> {
         let files =
@@ -234,31 +298,34 @@ impl Warehouse {
 
     /// Versions share their files, so that each is opened once.
     fn data_file(&self, table: &str, name: String, facts: &str) -> Result<Arc<DataFile>> {
-        let mut open = self.open_files.borrow_mut();
-        if let Some(file) = open.get(&name).and_then(Weak::upgrade) {
+        let (mut open, stem) = (self.open_files.borrow_mut(), self.stem(table, &name));
+        if let Some(file) = open.get(&stem).and_then(Weak::upgrade) {
             return Ok(file);
         }
-        let file = Arc::new(DataFile::new(self.stem(table, &name), name.clone(), from_json(facts)?));
-        open.insert(name, Arc::downgrade(&file));
+        let file = Arc::new(DataFile::new(stem.clone(), name, from_json(facts)?));
+        open.insert(stem, Arc::downgrade(&file));
         Ok(file)
     }
 
-    pub(super) fn file_names(&self) -> Result<HashSet<String>> {
-        Ok(self.select("SELECT json_quote(name) FROM files", [])?.into_iter().collect())
-    }
-
-    pub fn control(&self) -> Result<BTreeMap<String, String>> {
-        Ok(self.select("SELECT json_array(name, value) FROM control", [])?.into_iter().collect())
-    }
-
-    pub fn set_control(&self, name: &str, value: &str) -> Result<()> {
-        Ok(self.catalog.execute("REPLACE INTO control VALUES (?, ?)", [name, value]).map(drop)?)
-    }
-
-    /// Runs a query whose one column is JSON.
+    /// Runs a query whose one column is JSON or a number.
     pub(super) fn select<T: DeserializeOwned>(&self, sql: &str, parameters: impl Params) -> Result<Vec<T>> {
-        let mut query = self.catalog.prepare_cached(sql)?;
-        query.query_map(parameters, |row| row.get::<_, String>(0))?.map(|json| from_json(&json?)).collect()
+        let read = |row: &rusqlite::Row<'_>| {
+            Ok(match row.get_ref(0)? {
+                ValueRef::Integer(number) => from_json(number.to_string()),
+                other => from_json(other.as_bytes()?),
+            })
+        };
+        self.catalog.prepare_cached(sql)?.query_map(parameters, read)?.map(|value| value?).collect()
+    }
+
+    /// The first value of a query, unless that is NULL.
+    pub(super) fn number(&self, sql: &str, parameters: impl Params) -> Result<Option<u64>> {
+        let number = self.catalog.prepare_cached(sql)?.query_one(parameters, |row| row.get::<_, Option<i64>>(0));
+        Ok(number.optional()?.flatten().map(i64::cast_unsigned))
+    }
+
+    pub(super) fn execute(&self, sql: &str, parameters: impl Params) -> Result<()> {
+        Ok(self.catalog.prepare_cached(sql)?.execute(parameters).map(drop)?)
     }
 }
 
@@ -266,8 +333,8 @@ pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(Error::bug)
 }
 
-pub(super) fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json).map_err(damaged)
+pub(super) fn from_json<T: DeserializeOwned>(json: impl AsRef<[u8]>) -> Result<T> {
+    serde_json::from_slice(json.as_ref()).map_err(damaged)
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

@@ -1,14 +1,22 @@
--- `version` is the last request that changed the table's visible rows.
+-- No version before request `oldest` can be read. A table that has been removed has no definition.
 CREATE TABLE tables (
     name TEXT PRIMARY KEY,
-    definition TEXT NOT NULL,
-    version INTEGER NOT NULL
+    definition TEXT,
+    oldest INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE files (
-    name TEXT PRIMARY KEY,
     table_name TEXT NOT NULL,
-    facts TEXT NOT NULL
+    name TEXT NOT NULL,
+    facts TEXT NOT NULL,
+    PRIMARY KEY (table_name, name)
+) STRICT, WITHOUT ROWID;
+
+-- Files that no version has any more, but that a query may still be reading.
+CREATE TABLE expired (
+    table_name TEXT NOT NULL,
+    name TEXT NOT NULL,
+    PRIMARY KEY (table_name, name)
 ) STRICT, WITHOUT ROWID;
 
 -- The rows of a file that a load holds from request `since` until before request `until`, as a
@@ -23,77 +31,56 @@ CREATE TABLE holds (
 ) STRICT;
 CREATE UNIQUE INDEX holds_by_version ON holds (table_name, until, file, load);
 
-CREATE TABLE loads (
-    name TEXT NOT NULL,
-    target TEXT NOT NULL,
-    state TEXT NOT NULL,
-    PRIMARY KEY (name, target)
-) STRICT, WITHOUT ROWID;
-
--- For each path, the content that was last in each state.
-CREATE TABLE ledger (
-    load TEXT NOT NULL,
-    target TEXT NOT NULL,
-    path TEXT NOT NULL,
-    state TEXT NOT NULL,
-    entry TEXT NOT NULL,
-    PRIMARY KEY (load, target, path, state)
-) STRICT, WITHOUT ROWID;
-
--- The good requests of each table, with what they read.
-CREATE TABLE history (
-    target TEXT NOT NULL,
-    request INTEGER NOT NULL,
-    taken TEXT NOT NULL,
-    PRIMARY KEY (target, request)
-) STRICT, WITHOUT ROWID;
-
--- For each `per` value, its newest delivery.
-CREATE TABLE slices (
-    load TEXT NOT NULL,
-    target TEXT NOT NULL,
-    slice TEXT NOT NULL,
-    newest TEXT NOT NULL,
-    PRIMARY KEY (load, target, slice)
-) STRICT, WITHOUT ROWID;
-
--- `fetched` has 16 bytes of fingerprint and 16 of value for each row in the overlap.
-CREATE TABLE cursors (
-    load TEXT NOT NULL,
-    target TEXT NOT NULL,
-    lane TEXT NOT NULL,
-    pointer TEXT NOT NULL,
-    fetched BLOB NOT NULL,
-    UNIQUE (load, target, lane)
-) STRICT;
-
 CREATE TABLE requests (
     id INTEGER PRIMARY KEY,
     load TEXT NOT NULL,
     target TEXT NOT NULL,
     changed INTEGER NOT NULL,
+    started TEXT NOT NULL,
     report TEXT NOT NULL
 ) STRICT;
 CREATE INDEX requests_by_load ON requests (target, load, id);
+CREATE INDEX requests_by_target ON requests (target, id, changed, started);
 
-CREATE TABLE control (
-    name TEXT PRIMARY KEY,
-    value TEXT NOT NULL
+-- The requests that others see only from request `shown_by` on.
+CREATE TABLE queue (
+    target TEXT NOT NULL,
+    shown_by INTEGER NOT NULL,
+    request INTEGER NOT NULL,
+    PRIMARY KEY (target, shown_by, request)
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE stack (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    load TEXT NOT NULL,
+-- All that loads remember beside their rows: positions, the ledger, cursors, the error stack, control values.
+CREATE TABLE memory (
     target TEXT NOT NULL,
-    row TEXT NOT NULL
+    kind TEXT NOT NULL,
+    load TEXT NOT NULL,
+    key TEXT NOT NULL,
+    value BLOB NOT NULL,
+    PRIMARY KEY (target, kind, load, key)
+) STRICT, WITHOUT ROWID;
+
+-- What a request into `target` found in `memory` before it wrote there. NULL is nothing.
+CREATE TABLE former (
+    id INTEGER PRIMARY KEY,
+    request INTEGER NOT NULL,
+    target TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    load TEXT NOT NULL,
+    key TEXT NOT NULL,
+    value BLOB
 ) STRICT;
-CREATE INDEX stack_by_load ON stack (load, target);
+CREATE INDEX former_by_request ON former (target, request);
+CREATE INDEX former_control ON former (key) WHERE kind = 'control';
 
--- The keys that have been loaded past a row of the stack whose own key cannot be read, with their last place.
-CREATE TABLE passed (
-    load TEXT NOT NULL,
-    target TEXT NOT NULL,
-    key BLOB NOT NULL,
-    place BLOB NOT NULL,
-    PRIMARY KEY (load, target, key)
+CREATE TABLE counters (
+    name TEXT PRIMARY KEY,
+    last INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+CREATE TABLE chain_runs (
+    id INTEGER PRIMARY KEY,
+    chain TEXT NOT NULL,
+    report TEXT NOT NULL
+) STRICT;
+CREATE INDEX chain_runs_by_chain ON chain_runs (chain, id);

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use roaring::RoaringBitmap;
 
-use super::{DataFile, Holds, StoredFile};
+use super::{DataFile, Holds, StoredFile, Version, Written};
 
 #[derive(Default)]
 pub struct TableChange {
-    pub new_file: Option<Arc<DataFile>>,
+    pub(super) new_files: Vec<Arc<DataFile>>,
     /// The holds that differ from before, by file.
     pub holds: BTreeMap<String, Holds>,
 }
@@ -37,9 +37,33 @@ impl TableChange {
         self.hold_rows(file, holds);
     }
 
-    pub fn hold_new_rows(&mut self, holds: Holds) {
-        if let Some(file) = &self.new_file {
-            self.holds.insert(file.name.clone(), holds);
+    /// `holds` goes by the positions among all that has been written.
+    pub fn hold_new_rows(&mut self, written: Option<Written>, holds: Holds) {
+        for (file, positions) in written.into_iter().flat_map(|written| written.files) {
+            let within = |held: &RoaringBitmap| match positions.is_subset(held) {
+                true => file.all_rows(),
+                false if positions.max() == Some(file.facts.rows - 1) => held & &positions,
+                false => {
+                    (0..).zip(&positions).filter(|(_, position)| held.contains(*position)).map(|(row, _)| row).collect()
+                }
+            };
+            self.holds
+                .insert(file.name.clone(), holds.iter().map(|(load, held)| (load.clone(), within(held))).collect());
+            self.new_files.push(file);
         }
+    }
+
+    /// What makes one version of a table into another.
+    pub(super) fn between(from: &Version, to: &Version) -> Self {
+        let mut change = Self::default();
+        let mut wanted: BTreeMap<_, _> =
+            to.files.iter().map(|file| (file.data.name.clone(), file.holds.clone())).collect();
+        for file in &from.files {
+            let mut holds = wanted.remove(&file.data.name).unwrap_or_default();
+            file.holds.keys().for_each(|load| _ = holds.entry(load.clone()).or_default());
+            change.hold_rows(file, holds);
+        }
+        change.holds.extend(wanted);
+        change
     }
 }

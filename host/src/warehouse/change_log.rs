@@ -7,7 +7,7 @@ use arrow::compute::interleave;
 use arrow::compute::kernels::numeric::neg;
 use hashbrown::HashMap;
 
-use super::{Difference, Part, Warehouse};
+use super::{Difference, Part, Version, Warehouse};
 use crate::model::{Field, FieldType, Mode, RECORDMODE, REQUEST, Result, Table};
 
 /// The changes that one request made to a table.
@@ -17,10 +17,15 @@ pub struct ChangeLog {
 }
 
 impl Warehouse {
-    pub fn change_logs(&self, table: &Table) -> Result<Vec<ChangeLog>> {
-        let (mut logs, mut old) = (Vec::new(), self.version(table, 0)?);
-        for request in self.changing_requests(&table.name)? {
-            let new = self.version(table, request)?;
+    /// Those that could be seen after the request `last`. All rows of the oldest version that is kept count as new in it.
+    pub fn change_logs(&self, table: &Table, last: u64) -> Result<Vec<ChangeLog>> {
+        let (name, mut logs, mut old) = (&table.name, Vec::new(), Version::new(table.clone(), Vec::new()));
+        self.require_version(name, last)?;
+        let sql =
+            "SELECT id FROM requests WHERE target = ?1 AND id BETWEEN ?2 AND ?3 AND (changed OR id = ?2) ORDER BY id";
+        let (first, last) = (self.oldest(name)?.cast_signed(), self.seen_after(name, last)?.cast_signed());
+        for request in self.select(sql, rusqlite::params![name, first, last])? {
+            let new = self.stored(table, request)?;
             logs.push(ChangeLog { request, difference: Difference::between(&old, &new)? });
             old = new;
         }

@@ -13,12 +13,15 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
 };
 use parquet::file::metadata::PageIndexPolicy;
+use parquet::file::reader::ChunkReader;
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
+use super::checksum;
 use super::disk::{self, Pages};
 use super::encoding::PAGE_ROWS;
 use super::index::{self, Index};
+use super::partition::{Bounds, Label};
 use super::sparse::SparseColumn;
 use crate::model::{Error, Field, Result};
 
@@ -28,14 +31,19 @@ pub const INDEX: &str = "index";
 const SPARSE: usize = 8;
 
 /// What the catalog knows of a file.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Facts {
     pub rows: u32,
     pub bytes: u64,
-    /// XXH3 of the data file and of the index.
-    pub checksums: [u64; 2],
+    /// XXH3 of the checksums at the end of the index.
+    pub checksum: u64,
     /// The columns that have any value.
     pub filled: Vec<String>,
+    /// The earliest request that its rows can have come with.
+    pub first_request: u64,
+    pub partition: Option<Label>,
+    /// For each field that the partitions go by.
+    pub bounds: Vec<Bounds>,
 }
 
 /// A data file and its index, each opened when it is first needed.
@@ -52,9 +60,23 @@ impl DataFile {
         Self { name, facts, stem, metadata: OnceLock::new(), index: OnceLock::new() }
     }
 
-    /// The request that wrote it.
+    /// The last request that its rows can have come with.
     pub fn request(&self) -> u64 {
-        self.name.trim_end_matches(super::merge::MERGED).parse().unwrap_or(0)
+        self.name.split(['m', 'p']).next().and_then(|number| number.parse().ok()).unwrap_or(0)
+    }
+
+    pub(super) fn is_rewritten(&self) -> bool {
+        self.name.contains('m')
+    }
+
+    /// Of the data file and the index together.
+    pub fn size(&self) -> u64 {
+        self.facts.bytes + self.index_size()
+    }
+
+    fn index_size(&self) -> u64 {
+        let own = index::size(self.facts.rows);
+        own + checksum::size(own) + checksum::size(self.facts.bytes)
     }
 
     pub fn all_rows(&self) -> RoaringBitmap {
@@ -63,29 +85,43 @@ impl DataFile {
         rows
     }
 
+    /// Reads all of both files.
     pub fn check_sums(&self) -> Result<()> {
-        let mut files = [DATA, INDEX].into_iter().zip(self.facts.checksums);
-        files.try_for_each(|(extension, checksum)| disk::check_sum(&self.stem.with_extension(extension), checksum))
+        const STEP: u64 = 1 << 18;
+        self.index()?.check_all();
+        self.check_index()?;
+        let (pages, size) = (self.pages()?, self.facts.bytes);
+        let read = |start: u64| pages.get_bytes(start, STEP.min(size - start) as usize).map(drop);
+        (0..size).step_by(STEP as usize).try_for_each(read).map_err(|cause| self.damaged(cause))
     }
 
     pub(super) fn index(&self) -> Result<&Index> {
-        let rows = self.facts.rows;
-        let open = || Ok(Index::new(disk::map(&self.stem.with_extension(INDEX), index::size(rows))?, rows));
+        let open = || {
+            let path = self.stem.with_extension(INDEX);
+            let index = Index::new(disk::map(&path, self.index_size())?, self.facts.rows);
+            let is_ours = xxhash_rust::xxh3::xxh3_64(&index.sums()) == self.facts.checksum;
+            if is_ours { Ok(index) } else { Err(disk::damaged(&path, checksum::WRONG)) }
+        };
         self.index.get_or_init(open).as_ref().map_err(Error::clone)
+    }
+
+    /// Fails if what has been read of the index so far is not what was written.
+    pub(super) fn check_index(&self) -> Result<()> {
+        match self.index()?.is_damaged() {
+            true => Err(disk::damaged(&self.stem.with_extension(INDEX), checksum::WRONG)),
+            false => Ok(()),
+        }
     }
 
     /// The fingerprints of a row.
     pub fn entry(&self, position: u32) -> Result<(u128, u64)> {
-        self.index()?.entry(position).ok_or_else(|| self.damaged(format!("it has no row {position}")))
-    }
-
-    /// The position of the last row with a key.
-    pub fn find(&self, key: u128) -> Result<Option<u32>> {
-        Ok(self.index()?.find(key).map(|(position, _)| position))
+        let entry = self.index()?.entry(position);
+        self.check_index()?;
+        entry.ok_or_else(|| self.damaged(format!("it has no row {position}")))
     }
 
     fn pages(&self) -> Result<Pages> {
-        Pages::open(&self.stem.with_extension(DATA), self.facts.bytes)
+        Pages::open(&self.stem.with_extension(DATA), self.facts.bytes, self.index()?.data_sums())
     }
 
     fn metadata(&self) -> Result<&ArrowReaderMetadata> {
@@ -128,6 +164,10 @@ pub struct Part {
 }
 
 impl Part {
+    pub fn keys(&self) -> Result<Vec<u128>> {
+        self.rows.iter().map(|row| Ok(self.file.entry(row)?.0)).collect()
+    }
+
     /// All rows at once, as one column for each field.
     pub fn read(&self, fields: &[Field]) -> Result<Vec<ArrayRef>> {
         let batch = self.batches(fields, self.rows.len() as usize)?.next();

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::{Address, Selection, Version};
-use crate::model::Result;
+use crate::model::{Counts, Result};
 
 #[derive(Default)]
 pub struct Difference {
@@ -25,6 +25,15 @@ impl Difference {
             difference.added.0[is.file as usize].1.remove(is.row);
         }
         Ok(difference)
+    }
+
+    /// The keys that come, change and go.
+    pub fn count(old: &Version, new: &Version) -> Result<Counts> {
+        let (Self { removed, added }, mut updated) = (Self::between(old, new)?, 0);
+        for part in removed.parts()? {
+            updated += new.probe(&part.keys()?)?.iter().flatten().count() as u64;
+        }
+        Ok(Counts { inserted: added.len() - updated, updated, deleted: removed.len() - updated, ..Counts::default() })
     }
 
     /// Counts a row as changed whenever it has been written again. Each side has an entry for each of its files.

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::mpsc::{self, SyncSender};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::thread::{self, JoinHandle};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
+use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
-use xxhash_rust::xxh3::Xxh3Default;
 
+use super::checksum::{self, BLOCK, Summing};
 use crate::model::parallel::lock;
 use crate::model::{Error, IoContext, Place, Result};
 
@@ -23,26 +25,32 @@ pub struct Output {
     file: File,
     durable: bool,
     bytes: u64,
-    checksum: Xxh3Default,
+    sums: Summing,
     syncer: Option<(SyncSender<()>, JoinHandle<io::Result<()>>)>,
 }
 
 impl Output {
     pub fn create(path: &Path, durable: bool) -> Result<Self> {
         let file = File::create(path).doing("create", path)?;
-        Ok(Self { file, durable, bytes: 0, checksum: Xxh3Default::new(), syncer: None })
+        Ok(Self { file, durable, bytes: 0, sums: Summing::default(), syncer: None })
     }
 
-    /// Returns the size and the checksum.
-    pub fn close(mut self) -> io::Result<(u64, u64)> {
+    /// The checksums of all that has been written.
+    pub fn take_sums(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.sums).finish()
+    }
+
+    /// Returns the size.
+    pub fn close(mut self) -> io::Result<u64> {
         if let Some((wake, syncer)) = self.syncer.take() {
             drop(wake);
             syncer.join().map_err(|_| io::Error::other("the syncing thread panicked"))??;
         }
         if self.durable {
+            fail_point();
             self.file.sync_data()?;
         }
-        Ok((self.bytes, self.checksum.digest()))
+        Ok(self.bytes)
     }
 
     pub fn start_sync(&mut self) -> io::Result<()> {
@@ -62,7 +70,7 @@ impl Output {
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = self.file.write(bytes)?;
-        self.checksum.update(&bytes[..count]);
+        self.sums.add(&bytes[..count]);
         self.bytes += count as u64;
         if self.bytes % SYNC_BYTES < count as u64 {
             self.start_sync()?;
@@ -80,13 +88,33 @@ pub fn create_folder(folder: &Path) -> Result<()> {
     if folder.is_dir() {
         return Ok(());
     }
-    let parent = folder.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let parent = parent(folder);
     create_folder(parent)?;
     fs::create_dir_all(folder).doing("create", folder)?;
     sync_folder(parent)
 }
 
+pub fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Copies a file durably.
+pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    fs::copy(from, to).and_then(|_| File::open(to)?.sync_all())
+}
+
+/// A step after which a crash leaves something else on disk. `AFTERIMAGE_CRASH_AT=N` ends the process at the Nth.
+pub fn fail_point() {
+    static LEFT: LazyLock<AtomicI64> = LazyLock::new(|| {
+        AtomicI64::new(std::env::var("AFTERIMAGE_CRASH_AT").ok().and_then(|number| number.parse().ok()).unwrap_or(0))
+    });
+    if LEFT.fetch_sub(1, Ordering::Relaxed) == 1 {
+        signal_hook::low_level::exit(99);
+    }
+}
+
 pub fn sync_folder(folder: &Path) -> Result<()> {
+    fail_point();
     if cfg!(unix) { File::open(folder).and_then(|folder| folder.sync_all()).doing("sync", folder) } else { Ok(()) }
 }
 
@@ -99,29 +127,19 @@ fn open(path: &Path, size: u64) -> Result<File> {
     }
 }
 
-pub fn check_sum(path: &Path, checksum: u64) -> Result<()> {
-    let (file, mut hasher) = (File::open(path).map_err(|cause| damaged(path, cause))?, Xxh3Default::new());
-    let mut file = BufReader::with_capacity(1 << 18, file);
-    while let bytes @ [_, ..] = file.fill_buf().doing("read", path)? {
-        hasher.update(bytes);
-        let count = bytes.len();
-        file.consume(count);
-    }
-    if hasher.digest() == checksum { Ok(()) } else { Err(damaged(path, "its checksum is wrong")) }
-}
-
-/// A data file, read a page at a time. Mapping it would count all of it as the process's memory.
+/// A data file, read and checked a page at a time. Mapping it would count all of it as the process's memory.
 #[derive(Clone)]
 pub struct Pages {
     file: Arc<Mutex<File>>,
     size: u64,
+    sums: Bytes,
     /// Stretches that have been read ahead, by their start.
     fetched: BTreeMap<u64, Bytes>,
 }
 
 impl Pages {
-    pub fn open(path: &Path, size: u64) -> Result<Self> {
-        Ok(Self { file: Arc::new(Mutex::new(open(path, size)?)), size, fetched: BTreeMap::new() })
+    pub fn open(path: &Path, size: u64, sums: Bytes) -> Result<Self> {
+        Ok(Self { file: Arc::new(Mutex::new(open(path, size)?)), size, sums, fetched: BTreeMap::new() })
     }
 
     /// Reads stretches, each given by its start and length.
@@ -140,10 +158,11 @@ impl Length for Pages {
 }
 
 impl ChunkReader for Pages {
-    type T = <File as ChunkReader>::T;
+    type T = bytes::buf::Reader<Bytes>;
 
+    /// Only the footer is read this way, since all pages are found by their index.
     fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        lock(&self.file).get_read(start)
+        Ok(self.get_bytes(start, self.size.saturating_sub(start) as usize)?.reader())
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
@@ -153,19 +172,29 @@ impl ChunkReader for Pages {
         {
             return Ok(bytes.slice(offset..offset + length));
         }
-        lock(&self.file).get_bytes(start, length)
+        let (first, offset) = (start as usize / BLOCK, start as usize % BLOCK);
+        let end = (start + length as u64).next_multiple_of(BLOCK as u64).min(self.size).max(start + length as u64);
+        let blocks = lock(&self.file).get_bytes((first * BLOCK) as u64, end as usize - first * BLOCK)?;
+        if !checksum::holds(&self.sums, first, &blocks) {
+            return Err(ParquetError::General(checksum::WRONG.into()));
+        }
+        Ok(blocks.slice(offset..offset + length))
     }
 }
 
-#[expect(unsafe_code)]
 pub fn map(path: &Path, size: u64) -> Result<Bytes> {
-    let file = open(path, size)?;
+    map_file(&open(path, size)?).doing("map", path)
+}
+
+#[expect(unsafe_code)]
+pub fn map_file(file: &File) -> io::Result<Bytes> {
     // SAFETY: a table's files are never changed or shortened, only appended to while they are written.
-    let map = unsafe { memmap2::Mmap::map(&file) }.doing("map", path)?;
-    Ok(Bytes::from_owner(map))
+    unsafe { memmap2::Mmap::map(file) }.map(Bytes::from_owner)
 }
 
 pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+    let cause = cause.to_string();
+    let cause = cause.rsplit("Parquet error: ").next().unwrap_or_default();
     Error::failed(format!("this file of the warehouse is missing or damaged: {cause}"))
         .at(&Place::file(path.display().to_string()))
         .help("restore it from a backup")

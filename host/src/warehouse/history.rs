@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
-use super::catalog::{from_json, to_json};
+use super::catalog::to_json;
+use super::memory::{Kind, numbered};
 use super::{LoadId, Warehouse};
 use crate::model::ordinal::Ordinal;
 use crate::model::{Field, FieldType, Result};
 
 /// A good request, with all that it takes to make it again.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Taken {
     pub request: u64,
     pub load: String,
@@ -27,6 +27,8 @@ pub struct Taken {
     pub control: BTreeMap<String, String>,
     /// There is none if it read a store or cube for another.
     pub receipt: Option<Receipt>,
+    /// If it was a `delete`, its condition.
+    pub deleted: Option<String>,
 }
 
 impl Taken {
@@ -106,53 +108,42 @@ pub struct Pointer {
 impl Warehouse {
     /// A table's good requests, in order.
     pub fn history(&self, table: &str) -> Result<Vec<Taken>> {
-        self.select("SELECT taken FROM history WHERE target = ? ORDER BY request", [table])
+        self.recall_of_table(Kind::HISTORY, table)
     }
 
-    pub(super) fn put_taken(&self, table: &str, taken: &Taken) -> Result<()> {
-        let row = params![table, taken.request.cast_signed(), to_json(taken)?];
-        Ok(self.catalog.execute("REPLACE INTO history VALUES (?, ?, ?)", row).map(drop)?)
+    pub(super) fn put_taken(&self, target: &str, taken: &Taken) -> Result<()> {
+        self.remember(Kind::HISTORY, LoadId { name: &taken.load, target }, &numbered(taken.request), taken)
     }
 
     pub fn newest(&self, load: LoadId<'_>, slice: &[String]) -> Result<Option<Newest>> {
-        let sql = "SELECT newest FROM slices WHERE load = ? AND target = ? AND slice = ?";
-        Ok(self.select(sql, [load.name, load.target, &to_json(&slice)?])?.pop())
+        self.recall(Kind::SLICE, load, &to_json(&slice)?)
     }
 
     pub fn all_newest(&self, load: LoadId<'_>) -> Result<Vec<Newest>> {
-        self.select("SELECT newest FROM slices WHERE load = ? AND target = ? ORDER BY slice", [load.name, load.target])
+        self.recall_all(Kind::SLICE, load)
     }
 
     pub(super) fn put_newest(&self, load: LoadId<'_>, newest: &Newest) -> Result<()> {
-        let row = [load.name, load.target, &to_json(&newest.slice)?, &to_json(newest)?];
-        Ok(self.catalog.prepare_cached("REPLACE INTO slices VALUES (?, ?, ?, ?)")?.execute(row).map(drop)?)
+        self.remember(Kind::SLICE, load, &to_json(&newest.slice)?, newest)
     }
 
     pub fn pointer(&self, load: LoadId<'_>, lane: &[String]) -> Result<Option<Pointer>> {
-        let sql = "SELECT pointer, fetched FROM cursors WHERE load = ? AND target = ? AND lane = ?";
-        let row = self.catalog.query_one(sql, [load.name, load.target, &to_json(&lane)?], |row| row.try_into());
-        let pointer = |(pointer, fetched): (String, Vec<u8>)| {
-            let fetched = fetched.as_chunks().0.as_chunks().0.iter();
-            let fetched =
-                fetched.map(|&[row, value]| (u128::from_le_bytes(row), Ordinal::from_le_bytes(value))).collect();
-            Ok(Pointer { fetched, ..from_json(&pointer)? })
-        };
-        row.optional()?.map(pointer).transpose()
+        let lane = to_json(&lane)?;
+        let fetched = self.recall_bytes(Kind::FETCHED, load, &lane)?.unwrap_or_default();
+        let fetched = fetched.as_chunks().0.as_chunks().0.iter();
+        let fetched = fetched.map(|&[row, value]| (u128::from_le_bytes(row), Ordinal::from_le_bytes(value))).collect();
+        Ok(self.recall(Kind::CURSOR, load, &lane)?.map(|pointer| Pointer { fetched, ..pointer }))
     }
 
     /// The pointers of all lanes, without their fetched rows.
     pub fn pointers(&self, load: LoadId<'_>) -> Result<Vec<Pointer>> {
-        self.select("SELECT pointer FROM cursors WHERE load = ? AND target = ?", [load.name, load.target])
+        self.recall_all(Kind::CURSOR, load)
     }
 
     pub(super) fn put_pointer(&self, load: LoadId<'_>, pointer: &Pointer) -> Result<()> {
-        let fetched: Vec<u8> = pointer
-            .fetched
-            .iter()
-            .flat_map(|(row, value)| [row.to_le_bytes(), value.to_le_bytes()])
-            .flatten()
-            .collect();
-        let row = params![load.name, load.target, to_json(&pointer.lane)?, to_json(pointer)?, fetched];
-        Ok(self.catalog.execute("REPLACE INTO cursors VALUES (?, ?, ?, ?, ?)", row).map(drop)?)
+        let fetched = pointer.fetched.iter().flat_map(|(row, value)| [row.to_le_bytes(), value.to_le_bytes()]);
+        let lane = to_json(&pointer.lane)?;
+        self.remember_bytes(Kind::FETCHED, load, &lane, Some(&fetched.flatten().collect::<Vec<u8>>()))?;
+        self.remember(Kind::CURSOR, load, &lane, pointer)
     }
 }

@@ -1,14 +1,16 @@
 //! The index beside each data file, which finds a row by its key without reading the data.
 //!
-//! It has two parts. First come the rows' fingerprints, in the order of the rows. Then comes a hash
+//! First come the rows' fingerprints, in the order of the rows. Then comes a hash
 //! table with linear probing, whose 32-bit slots hold a row's position plus one in their low bits and
-//! bits of its key in the others. All numbers are little-endian.
+//! bits of its key in the others. Last come the checksums of those two parts and of the data file. All numbers
+//! are little-endian.
 
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use bytes::Bytes;
 
+use super::checksum::{self, Checked};
 use crate::model::fingerprint::{Content, Key};
 use crate::model::{Result, parallel};
 
@@ -17,7 +19,9 @@ const ENTRY_BYTES: usize = 24;
 pub const BATCH: usize = 64;
 
 pub struct Index {
-    bytes: Bytes,
+    bytes: Checked,
+    /// All of the file.
+    whole: Bytes,
     shape: Shape,
 }
 
@@ -63,31 +67,73 @@ pub fn entries_size(rows: u32) -> u64 {
     u64::from(rows) * ENTRY_BYTES as u64
 }
 
+/// Without the checksums.
 pub fn size(rows: u32) -> u64 {
     entries_size(rows) + Shape::of(rows).slots as u64 * 4
 }
 
 impl Index {
-    /// `bytes` may lack the hash table, if only [`Self::build_slots`] and entries are used.
-    pub fn new(bytes: Bytes, rows: u32) -> Self {
-        Self { bytes, shape: Shape::of(rows) }
+    pub fn new(whole: Bytes, rows: u32) -> Self {
+        let end = size(rows) as usize;
+        Self { bytes: Checked::new(whole.slice(..end), whole.slice(end..)), whole, shape: Shape::of(rows) }
+    }
+
+    /// For one that is being written. It may lack the hash table, if only [`Self::build_slots`] and entries are used.
+    pub fn unchecked(whole: Bytes, rows: u32) -> Self {
+        Self { bytes: Checked::trusted(whole.clone()), whole, shape: Shape::of(rows) }
+    }
+
+    pub fn trusted(&self) -> Self {
+        Self::unchecked(self.whole.clone(), self.shape.rows)
+    }
+
+    /// The checksums of itself and of the data file.
+    pub fn sums(&self) -> Bytes {
+        self.whole.slice(size(self.shape.rows) as usize..)
+    }
+
+    pub fn data_sums(&self) -> Bytes {
+        self.sums().slice(checksum::size(size(self.shape.rows)) as usize..)
+    }
+
+    pub fn check_all(&self) {
+        (0..self.bytes.bytes().len()).step_by(checksum::BLOCK).for_each(|offset| self.bytes.check(offset));
+    }
+
+    /// Whether anything that it has answered may be wrong.
+    pub fn is_damaged(&self) -> bool {
+        self.bytes.is_damaged()
     }
 
     #[inline(always)]
     pub fn entry(&self, position: u32) -> Option<(Key, Content)> {
-        let entry =
-            self.bytes.as_chunks::<ENTRY_BYTES>().0.get(position as usize).filter(|_| position < self.shape.rows)?;
+        let start = position as usize * ENTRY_BYTES;
+        [start, start + ENTRY_BYTES - 1].into_iter().for_each(|offset| self.bytes.check(offset));
+        self.unchecked_entry(position)
+    }
+
+    #[inline(always)]
+    fn unchecked_entry(&self, position: u32) -> Option<(Key, Content)> {
+        let entry = self
+            .bytes
+            .bytes()
+            .as_chunks::<ENTRY_BYTES>()
+            .0
+            .get(position as usize)
+            .filter(|_| position < self.shape.rows)?;
         Some((Key::from_le_bytes(*entry.first_chunk()?), Content::from_le_bytes(*entry.last_chunk()?)))
     }
 
     #[inline(always)]
     fn key(&self, position: u32) -> Option<Key> {
-        self.entry(position).map(|(key, _)| key)
+        self.unchecked_entry(position).map(|(key, _)| key)
     }
 
     #[inline(always)]
     fn slot(&self, slot: usize) -> u32 {
-        u32::from_le_bytes(self.bytes.as_chunks::<4>().0[self.shape.rows as usize * (ENTRY_BYTES / 4) + slot])
+        let at = self.shape.rows as usize * (ENTRY_BYTES / 4) + slot;
+        self.bytes.check(4 * at);
+        u32::from_le_bytes(self.bytes.bytes().as_chunks::<4>().0[at])
     }
 
     /// The last row of the file that has `key`.
@@ -111,7 +157,8 @@ impl Index {
     pub fn warm(&self, keys: impl Iterator<Item = Key>) {
         let mut slots = [0; BATCH];
         slots.iter_mut().zip(keys).for_each(|(slot, key)| *slot = self.slot(self.shape.home(key)));
-        let entries = slots.iter().map(|slot| self.entry((slot & self.shape.position_mask).saturating_sub(1)));
+        let entries =
+            slots.iter().map(|slot| self.unchecked_entry((slot & self.shape.position_mask).saturating_sub(1)));
         black_box(entries.flatten().fold(0, |sum, (key, content)| sum ^ key as u64 ^ content));
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::catalog::to_json;
+use super::memory::Kind;
 use super::{LoadId, Warehouse};
 use crate::model::Result;
 
@@ -54,30 +54,29 @@ pub type Ledger = BTreeMap<String, Vec<Entry>>;
 
 impl Warehouse {
     pub fn ledger(&self, load: LoadId<'_>) -> Result<Ledger> {
-        let mut entries: Vec<Entry> =
-            self.select("SELECT entry FROM ledger WHERE load = ? AND target = ?", [load.name, load.target])?;
-        entries.sort_by_key(|entry| entry.state as u8);
-        let mut ledger = Ledger::new();
-        for entry in entries {
-            ledger.entry(entry.path.clone()).or_default().push(entry);
-        }
-        Ok(ledger)
+        let by_path = self.recall_all::<Vec<Entry>>(Kind::LEDGER, load)?.into_iter();
+        Ok(by_path.filter_map(|entries| Some((entries.first()?.path.clone(), entries))).collect())
     }
 
     /// Writes entries outside a request, all or none.
     pub fn put_entries<'a>(&self, entries: impl IntoIterator<Item = (LoadId<'a>, &'a Entry)>) -> Result<()> {
-        self.atomically(|| entries.into_iter().try_for_each(|(load, entry)| self.put_entry(load, entry)))
+        let mut entries = entries.into_iter().peekable();
+        if entries.peek().is_none() {
+            return Ok(());
+        }
+        self.atomically(|| entries.try_for_each(|(load, entry)| self.put_entry(load, entry)))
     }
 
     pub(super) fn put_entry(&self, load: LoadId<'_>, entry: &Entry) -> Result<()> {
         // A load or a decision ends what went before it; a failure leaves an acceptance standing.
-        let outdated = match entry.state {
-            State::Loaded | State::Skipped | State::Accepted => "state <> 'loaded'",
-            State::Held | State::Failed | State::Pending => "state IN ('held', 'failed')",
+        let is_outdated = |old: State| match entry.state {
+            State::Loaded | State::Skipped | State::Accepted => old != State::Loaded,
+            State::Held | State::Failed | State::Pending => matches!(old, State::Held | State::Failed),
         };
-        let delete = format!("DELETE FROM ledger WHERE load = ? AND target = ? AND path = ? AND {outdated}");
-        self.catalog.execute(&delete, [load.name, load.target, &entry.path])?;
-        let row = [load.name, load.target, &entry.path, entry.state.word(), &to_json(entry)?];
-        Ok(self.catalog.execute("REPLACE INTO ledger VALUES (?, ?, ?, ?, ?)", row).map(drop)?)
+        let mut entries: Vec<Entry> = self.recall(Kind::LEDGER, load, &entry.path)?.unwrap_or_default();
+        entries.retain(|old| old.state != entry.state && !is_outdated(old.state));
+        entries.push(entry.clone());
+        entries.sort_by_key(|entry| entry.state as u8);
+        self.remember(Kind::LEDGER, load, &entry.path, &entries)
     }
 }

@@ -1,48 +1,68 @@
 //! Everything that is stored: the catalog, and the tables' data and index files.
 
 mod audit;
+mod backup;
 mod catalog;
+mod chain_run;
 mod change;
 mod change_log;
+mod checksum;
+mod compact;
 mod data_file;
 mod difference;
 mod disk;
 mod encoding;
+mod file_writer;
+pub mod hidden;
 mod history;
 mod index;
+mod journal;
 mod ledger;
-mod merge;
+mod lock;
+mod memory;
+mod migration;
 mod packed;
+mod partition;
 mod replace;
 mod request;
+mod retention;
+mod rewrite;
 mod shape;
 mod sparse;
 mod stack;
+mod undo;
 mod version;
 mod writer;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::fs::{self, File, TryLockError};
+use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 use rusqlite::{Connection, OpenFlags};
 use tempfile::TempDir;
 
 pub use catalog::{Commit, Holds, LoadId, LoadState};
+pub use chain_run::{ChainRun, StepRun, StepStatus};
 pub use change::TableChange;
 pub use change_log::ChangeLog;
+pub use compact::{Compaction, Effort};
 pub use data_file::{DataFile, Part};
 pub use difference::Difference;
+pub use disk::parent;
+pub use file_writer::Rows;
 pub use history::{Label, Newest, Period, Pointer, Receipt, Taken};
 pub use ledger::{Entry, Ledger, State};
+pub use partition::Partitioner;
 pub use request::{Level, Message, Request, Status, StepReport};
+pub use rewrite::Reshape;
+pub use shape::conflict;
 pub use stack::{StackChange, Stacked, Whereabouts};
 pub use version::{Address, Found, Selection, StoredFile, Version};
-pub use writer::{Chunk, Encoder, FileWriter, Rows, Target};
+pub use writer::{Chunk, Encoder, Target, Writer, Written};
 
-use crate::model::{Error, IoContext, Place, Result};
+use crate::model::{Error, IoContext, Place, Result, Table};
 
 /// The version of what is on disk. A warehouse of another version is refused untouched.
 const FORMAT: i64 = 1;
@@ -55,60 +75,80 @@ pub struct Warehouse {
     access: Access,
     /// How many calls of [`Self::atomically`] are under way.
     depth: Cell<u32>,
-    open_files: RefCell<HashMap<String, Weak<DataFile>>>,
+    /// The request that is being committed, and its target.
+    committing: RefCell<Option<(u64, String)>>,
+    open_files: RefCell<HashMap<PathBuf, Weak<DataFile>>>,
+    /// The folders of the tables that a scratch warehouse has renamed.
+    folders: RefCell<HashMap<String, String>>,
+    /// Has the file that [`Self::delivery`] last sorted.
+    sorted_delivery: RefCell<Option<TempDir>>,
+    /// The last request that has begun to write rows.
+    last_writing: Cell<u64>,
+    may_have_garbage: Cell<bool>,
+    /// Keeps a writer from removing files.
+    _reading: Option<File>,
 }
 
 enum Access {
     Read,
-    /// Holds the lock that keeps other writers out.
-    Write {
-        _lock: File,
-    },
+    Write(lock::WriterLock),
     /// Works on a copy of the catalog, and writes its files beside that.
     Scratch(TempDir),
 }
 
 impl Warehouse {
-    fn new(folder: &Path, catalog: Connection, access: Access) -> Self {
-        Self { folder: folder.into(), catalog, access, depth: Cell::new(0), open_files: RefCell::default() }
+    fn new(folder: &Path, catalog: Connection, access: Access, reading: Option<File>) -> Self {
+        catalog.set_prepared_statement_cache_capacity(64);
+        Self {
+            folder: folder.into(),
+            catalog,
+            access,
+            depth: Cell::new(0),
+            committing: RefCell::default(),
+            open_files: RefCell::default(),
+            folders: RefCell::default(),
+            sorted_delivery: RefCell::default(),
+            last_writing: Cell::new(0),
+            may_have_garbage: Cell::new(false),
+            _reading: reading,
+        }
     }
 
     /// Sees the warehouse as it is now, whatever is committed later. One that does not exist is empty.
     pub fn read(folder: &Path) -> Result<Self> {
+        let reading = lock::reading(folder)?;
         let catalog = match existing_catalog(folder)? {
             Some(catalog) => catalog,
             None => create_catalog(Connection::open_in_memory()?)?,
         };
         catalog.execute_batch("BEGIN; SELECT count(*) FROM tables;")?;
-        Ok(Self::new(folder, catalog, Access::Read))
+        Ok(Self::new(folder, catalog, Access::Read, reading))
     }
 
-    /// Creates the warehouse if need be. Calls `waiting` if it has to wait for another writer.
-    pub fn write(folder: &Path, waiting: impl FnOnce()) -> Result<Self> {
+    /// Creates the warehouse if need be. `holder` says who writes. `waiting` is told who does, if somebody else does, and
+    /// may refuse to wait.
+    pub fn write(folder: &Path, holder: &str, waiting: impl FnOnce(&str) -> Result<()>) -> Result<Self> {
+        // One that cannot be used is not even locked.
+        let existing = existing_catalog(folder)?;
         disk::create_folder(folder)?;
-        let lock_path = folder.join("lock");
-        let lock = File::create(&lock_path).doing("create", &lock_path)?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                waiting();
-                lock.lock().doing("lock", &lock_path)?;
-            }
-            other => other.doing("lock", &lock_path)?,
-        }
-        let catalog = match existing_catalog(folder)? {
+        let lock = lock::WriterLock::take(folder, holder, waiting)?;
+        let catalog = match existing.map_or_else(|| existing_catalog(folder), |catalog| Ok(Some(catalog)))? {
             Some(catalog) => catalog,
             None => create_catalog(Connection::open(folder.join(CATALOG))?)?,
         };
         catalog.pragma_update(None, "synchronous", "FULL")?;
-        let warehouse = Self::new(folder, catalog, Access::Write { _lock: lock });
-        warehouse.remove_garbage()?;
+        let follows_crash = lock.follows_crash;
+        let warehouse = Self::new(folder, catalog, Access::Write(lock), None);
+        if follows_crash {
+            warehouse.remove_garbage()?;
+        }
         Ok(warehouse)
     }
 
     /// Takes requests like the warehouse in `folder` would, and leaves that one untouched.
     pub fn scratch(folder: &Path) -> Result<Self> {
         let scratch = TempDir::with_prefix("afterimage-").doing("create a folder in", &std::env::temp_dir())?;
-        let copy = scratch.path().join(CATALOG);
+        let (copy, reading) = (scratch.path().join(CATALOG), lock::reading(folder)?);
         let catalog = match existing_catalog(folder)? {
             Some(original) => {
                 original.execute("VACUUM INTO ?", [copy.to_string_lossy()])?;
@@ -117,7 +157,7 @@ impl Warehouse {
             None => create_catalog(Connection::open_in_memory()?)?,
         };
         catalog.pragma_update(None, "synchronous", "OFF")?;
-        Ok(Self::new(folder, catalog, Access::Scratch(scratch)))
+        Ok(Self::new(folder, catalog, Access::Scratch(scratch), reading))
     }
 
     /// The path, without an extension, of a data file and its index.
@@ -127,40 +167,51 @@ impl Warehouse {
             Access::Scratch(scratch) if within(scratch.path()).with_extension(data_file::DATA).exists() => {
                 within(scratch.path())
             }
-            _ => within(&self.folder),
-        }
-    }
-
-    /// Where `request` puts its file for `table`.
-    pub fn new_file(&self, table: &str, request: u64) -> Result<Target> {
-        let (folder, durable) = match &self.access {
-            Access::Read => return Err(Error::bug("a write to a warehouse that was opened for reading")),
-            Access::Write { .. } => (self.folder.as_path(), true),
-            Access::Scratch(scratch) => (scratch.path(), false),
-        };
-        Ok(Target { folder: folder.join(TABLES).join(table), name: file_name(request), durable })
-    }
-
-    /// Removes the files of requests that never committed.
-    pub fn remove_garbage(&self) -> Result<()> {
-        let tables = self.folder.join(TABLES);
-        if !matches!(self.access, Access::Write { .. }) || !tables.exists() {
-            return Ok(());
-        }
-        let committed = self.file_names()?;
-        for table in fs::read_dir(&tables).doing("list", &tables)?.flatten() {
-            for path in fs::read_dir(table.path()).into_iter().flatten().flatten().map(|entry| entry.path()) {
-                let name = path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
-                let is_ours = name.trim_end_matches(merge::MERGED).bytes().all(|byte| byte.is_ascii_digit())
-                    && path
-                        .extension()
-                        .is_some_and(|extension| extension == data_file::DATA || extension == data_file::INDEX);
-                if is_ours && !committed.contains(name) {
-                    fs::remove_file(&path).doing("remove", &path)?;
-                }
+            _ => {
+                self.folder.join(TABLES).join(self.folders.borrow().get(table).map_or(table, String::as_str)).join(file)
             }
         }
-        Ok(())
+    }
+
+    /// Where `request` puts its rows for `table`.
+    pub fn new_rows(&self, table: &Table, request: u64, threads: usize) -> Result<Target> {
+        let (folder, durable) = match &self.access {
+            Access::Read => return Err(Error::bug("a write to a warehouse that was opened for reading")),
+            Access::Write(_) => (self.folder.as_path(), true),
+            Access::Scratch(scratch) => (scratch.path(), false),
+        };
+        // A request that starts again need not write the same files.
+        if request == self.next_request()? && self.last_writing.replace(request) == request {
+            self.may_have_garbage.set(true);
+        }
+        Ok(Target {
+            folder: folder.join(TABLES).join(&table.name),
+            name: file_name(request),
+            durable,
+            partitioner: Partitioner::of(table)?.map(Arc::new),
+            first_request: request,
+            threads,
+        })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn is_scratch(&self) -> bool {
+        matches!(self.access, Access::Scratch(_))
+    }
+}
+
+impl Drop for Warehouse {
+    /// If anything fails here, the next writer does it.
+    fn drop(&mut self) {
+        let Access::Write(lock) = &self.access else { return };
+        if std::thread::panicking() || (self.may_have_garbage.get() && self.remove_garbage().is_err()) {
+            return;
+        }
+        self.remove_expired().ok();
+        lock.release();
     }
 }
 

@@ -5,34 +5,36 @@
 use rusqlite::params;
 
 use super::catalog::CURRENT;
+use super::memory::Kind;
 use super::{Difference, TableChange, Version, Warehouse};
 use crate::model::{Counts, Result, Table};
 
 /// A table as it was before it was emptied.
 pub struct Emptied {
     old: Version,
-    version_number: u64,
     /// The first of the requests that load it afresh.
     first: u64,
 }
 
 impl Warehouse {
     pub fn empty(&self, table: &Table) -> Result<Emptied> {
-        let (old, version_number, first) =
-            (self.current(table)?, self.version_number(&table.name)?, self.next_request()?);
-        self.end_holds(&table.name, CURRENT, first.cast_signed())?;
-        self.catalog.execute("DELETE FROM cursors WHERE target = ?", [&table.name])?;
-        Ok(Emptied { old, version_number, first })
+        let (name, old, first) = (&table.name, self.working(table)?, self.next_request()?);
+        self.execute(
+            "UPDATE holds SET until = ? WHERE table_name = ? AND until = ?",
+            params![first.cast_signed(), name, CURRENT],
+        )?;
+        self.as_request(first, name, || {
+            [Kind::CURSOR, Kind::FETCHED].into_iter().try_for_each(|kind| self.forget(kind, name, None))
+        })?;
+        Ok(Emptied { old, first })
     }
 
     /// Takes back what has been loaded since, and returns the change that leads there from the old rows.
-    pub fn net_change(&self, Emptied { old, version_number, first }: Emptied) -> Result<(TableChange, Counts)> {
-        let (name, first, new) = (&old.table.name, first.cast_signed(), self.current(&old.table)?);
-        self.catalog.execute("DELETE FROM holds WHERE table_name = ? AND since >= ?", params![name, first])?;
-        self.end_holds(name, first, CURRENT)?;
-        self.catalog.execute("UPDATE requests SET changed = 0 WHERE target = ? AND id >= ?", params![name, first])?;
-        self.catalog
-            .execute("UPDATE tables SET version = ? WHERE name = ?", params![version_number.cast_signed(), name])?;
+    pub fn net_change(&self, Emptied { old, first }: Emptied) -> Result<(TableChange, Counts)> {
+        let (name, new) = (&old.table.name, self.working(&old.table)?);
+        self.rewind(name, first)?;
+        let sql = "UPDATE former SET request = ? WHERE target = ? AND request >= ?";
+        self.execute(sql, params![self.next_request()?.cast_signed(), name, first.cast_signed()])?;
 
         let mut old_holds: Vec<_> = old.files.iter().map(|file| file.holds.clone()).collect();
         old_holds.iter_mut().flat_map(|holds| holds.values_mut()).for_each(|rows| rows.clear());
@@ -50,23 +52,11 @@ impl Warehouse {
         old.files.iter().zip(old_holds).for_each(|(file, holds)| change.hold_rows(file, holds));
         let used = new.files.iter().zip(new_holds).filter(|(_, holds)| holds.values().any(|rows| !rows.is_empty()));
         change.holds.extend(used.map(|(file, holds)| (file.data.name.clone(), holds)));
-        for file in self.files(name)?.iter().filter(|file| file.request().cast_signed() >= first) {
+        for file in self.files(name)?.iter().filter(|file| file.request() >= first) {
             if !change.holds.contains_key(&file.name) {
-                self.catalog.execute("DELETE FROM files WHERE name = ?", [&file.name])?;
+                self.execute("DELETE FROM files WHERE table_name = ? AND name = ?", [name, &file.name])?;
             }
         }
-
-        let (unchanged, mut common) = (same.len() as u64, 0);
-        for part in old.rows().parts()? {
-            let keys = part.rows.iter().map(|row| Ok(part.file.entry(row)?.0)).collect::<Result<Vec<_>>>()?;
-            common += new.probe(&keys)?.iter().flatten().count() as u64;
-        }
-        let (inserted, updated, deleted) = (new.len() - common, common - unchanged, old.len() - common);
-        Ok((change, Counts { inserted, updated, deleted, unchanged, ..Counts::default() }))
-    }
-
-    fn end_holds(&self, table: &str, until: i64, new_until: i64) -> Result<()> {
-        let sql = "UPDATE holds SET until = ? WHERE table_name = ? AND until = ?";
-        Ok(self.catalog.execute(sql, params![new_until, table, until]).map(drop)?)
+        Ok((change, Counts { unchanged: same.len() as u64, ..Difference::count(&old, &new)? }))
     }
 }

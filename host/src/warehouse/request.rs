@@ -34,6 +34,10 @@ pub enum Status {
     Ok,
     Failed,
     Held,
+    /// It is good, and waits for activation.
+    Queued,
+    /// It was good.
+    Undone,
 }
 
 impl Status {
@@ -50,6 +54,8 @@ impl Status {
             Self::Ok => "ok",
             Self::Failed => "failed",
             Self::Held => "held",
+            Self::Queued => "queued",
+            Self::Undone => "undone",
         }
     }
 }

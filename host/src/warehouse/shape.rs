@@ -9,11 +9,9 @@ impl Warehouse {
     pub fn admit(&self, table: &Table) -> Result<()> {
         let Some(stored) = self.definition(&table.name)? else { return Ok(()) };
         match conflict(&stored, table) {
-            Some(conflict) if self.version_number(&table.name)? > 0 => {
-                Err(Error::invalid(format!("{} `{}` has been loaded, and {conflict}", stored.kind, table.name)).help(
-                    "only added fields and wider types apply to stored rows: take the change back, \
-                     or give the table a new name to load it afresh",
-                ))
+            Some(conflict) if !self.files(&table.name)?.is_empty() => {
+                Err(Error::invalid(format!("{} `{}` has been loaded, and {conflict}", stored.kind, table.name))
+                    .help("`afterimage migrate` shows what that would do to its rows; or take the change back"))
             }
             _ => Ok(()),
         }
@@ -26,7 +24,8 @@ impl Warehouse {
     }
 }
 
-fn conflict(stored: &Table, table: &Table) -> Option<String> {
+/// Why rows stored under one definition cannot be read under another.
+pub fn conflict(stored: &Table, table: &Table) -> Option<String> {
     let key = |table: &Table| {
         let mut names: Vec<String> = table.key_fields().into_iter().map(|field| field.name.to_lowercase()).collect();
         names.sort();

@@ -1,9 +1,8 @@
 //! The error stack: bad rows, and those that wait behind them, as they were delivered.
 
-use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::catalog::to_json;
+use super::memory::{Kind, numbered};
 use super::{Label, LoadId, Warehouse};
 use crate::formats::Settlement;
 use crate::model::fingerprint::Key;
@@ -13,7 +12,6 @@ use crate::model::{BadRow, Result};
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Stacked {
     /// Rises in the order of delivery, and is never given again. It is 0 until the row is stored.
-    #[serde(skip)]
     pub id: u64,
     /// The request that it came with.
     pub request: u64,
@@ -28,6 +26,8 @@ pub struct Stacked {
     pub texts: Vec<(String, String)>,
     /// Its cells may be in the wrong fields.
     pub is_misshapen: bool,
+    /// It is the after image of the row before it.
+    pub is_second_half: bool,
     pub whereabouts: Whereabouts,
     pub label: Label,
     pub notation: Settlement,
@@ -55,50 +55,35 @@ pub struct StackChange {
 impl Warehouse {
     /// In the order of delivery.
     pub fn stack(&self, load: LoadId<'_>) -> Result<Vec<Stacked>> {
-        let sql = "SELECT '[' || id || ',' || row || ']' FROM stack WHERE load = ? AND target = ? ORDER BY id";
-        Ok(self
-            .select(sql, [load.name, load.target])?
-            .into_iter()
-            .map(|(id, row): (u64, Stacked)| Stacked { id, ..row })
-            .collect())
+        self.recall_all(Kind::STACK, load)
     }
 
     pub fn stack_size(&self, load: LoadId<'_>) -> Result<u64> {
-        let sql = "SELECT CAST(count(*) AS TEXT) FROM stack WHERE load = ? AND target = ?";
-        Ok(self.select(sql, [load.name, load.target])?.pop().unwrap_or(0))
+        self.count_recalled(Kind::STACK, load)
     }
 
     pub fn change_stack(&self, load: LoadId<'_>, change: &StackChange) -> Result<()> {
-        self.atomically(|| {
-            for id in &change.removed {
-                self.catalog.prepare_cached("DELETE FROM stack WHERE id = ?")?.execute([id.cast_signed()])?;
-            }
-            for row in &change.put {
-                let values =
-                    params![Some(row.id.cast_signed()).filter(|&id| id > 0), load.name, load.target, to_json(row)?];
-                self.catalog.prepare_cached("REPLACE INTO stack VALUES (?, ?, ?, ?)")?.execute(values)?;
-            }
-            for (key, request, origin) in &change.loaded {
-                let sql = "INSERT INTO passed VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET place = max(place, excluded.place)";
-                self.catalog.prepare_cached(sql)?.execute(params![load.name, load.target, key.to_le_bytes(), place(*request, *origin)])?;
-            }
-            if !change.removed.is_empty() && self.stack_size(load)? == 0 {
-                self.catalog.execute("DELETE FROM passed WHERE load = ? AND target = ?", [load.name, load.target])?;
-            }
-            Ok(())
-        })
+        change.removed.iter().try_for_each(|&id| self.remember_bytes(Kind::STACK, load, &numbered(id), None))?;
+        for row in &change.put {
+            let id = if row.id > 0 { row.id } else { self.next_number("stack")? };
+            self.remember(Kind::STACK, load, &numbered(id), &Stacked { id, ..row.clone() })?;
+        }
+        for &(key, request, origin) in &change.loaded {
+            let last = self.last_place(load, key)?.max((request, origin));
+            self.remember(Kind::PASSED, load, &format!("{key:x}"), &last)?;
+        }
+        if !change.removed.is_empty() && self.stack_size(load)? == 0 {
+            self.forget(Kind::PASSED, load.target, Some(load.name))?;
+        }
+        Ok(())
     }
 
     /// Whether a row with this key, which came after a waiting one, is known to have been loaded.
     pub fn has_passed(&self, load: LoadId<'_>, key: Key, row: &Stacked) -> Result<bool> {
-        let mut query = self
-            .catalog
-            .prepare_cached("SELECT 1 FROM passed WHERE load = ? AND target = ? AND key = ? AND place > ?")?;
-        Ok(query.exists(params![load.name, load.target, key.to_le_bytes(), place(row.request, row.origin)])?)
+        Ok(self.last_place(load, key)? > (row.request, row.origin))
     }
-}
 
-/// Bytes that sort in the order of delivery.
-fn place(request: u64, origin: u64) -> [u8; 16] {
-    (u128::from(request) << 64 | u128::from(origin)).to_be_bytes()
+    fn last_place(&self, load: LoadId<'_>, key: Key) -> Result<(u64, u64)> {
+        Ok(self.recall(Kind::PASSED, load, &format!("{key:x}"))?.unwrap_or_default())
+    }
 }

@@ -7,7 +7,7 @@ use fixedbitset::FixedBitSet;
 use roaring::RoaringBitmap;
 
 use super::index::BATCH;
-use super::{DataFile, Holds, Part};
+use super::{DataFile, Holds, Part, Partitioner};
 use crate::model::fingerprint::{Content, Key};
 use crate::model::{Error, Field, Result, Table, parallel};
 
@@ -16,6 +16,8 @@ pub struct Version {
     pub files: Vec<StoredFile>,
     /// The positions in `files` from the most rows to the fewest, in which order a key is found soonest.
     by_size: Vec<usize>,
+    /// The partition of each file.
+    partitions: OnceLock<Vec<Option<usize>>>,
 }
 
 pub struct StoredFile {
@@ -122,7 +124,7 @@ impl Version {
         let files: Vec<StoredFile> = files.into_iter().map(stored).collect();
         let mut by_size: Vec<usize> = (0..files.len()).collect();
         by_size.sort_by_key(|&file| std::cmp::Reverse(files[file].live.len()));
-        Self { table, files, by_size }
+        Self { table, files, by_size, partitions: OnceLock::new() }
     }
 
     pub fn file(&self, address: Address) -> &StoredFile {
@@ -137,6 +139,30 @@ impl Version {
         Selection(self.files.iter().map(|file| (Arc::clone(&file.data), file.live.clone())).collect())
     }
 
+    /// Like [`Self::rows`], less those of the files that are known not to matter. `may_matter` gets a field's position,
+    /// and the lowest and highest values of some stretches.
+    pub fn rows_that(&self, may_matter: impl Fn(usize, &[ArrayRef; 2]) -> bool) -> Selection {
+        let mut rows = self.rows();
+        for (file, rows) in &mut rows.0 {
+            let mut known = file.facts.bounds.iter().filter_map(|bounds| bounds.stretches(&self.table).ok());
+            if !known.all(|(field, stretches)| may_matter(field, &stretches)) {
+                rows.clear();
+            }
+        }
+        rows
+    }
+
+    /// The first row of a part that is not the one which its key is found at.
+    pub(super) fn repeated_key(&self, part: &Part) -> Result<Option<usize>> {
+        let is_at =
+            |row: u32, found: Found| found.address.row == row && self.file(found.address).data.name == part.file.name;
+        let (keys, index) = (part.keys()?, part.file.index()?);
+        // A probe takes the next row of a file if that has the key, and so would not notice a later one.
+        let is_last = |row: u32, key: Key| index.find(key).is_some_and(|(last, _)| last == row);
+        let mut found = part.rows.iter().zip(&keys).zip(self.probe(&keys)?);
+        Ok(found.position(|((row, &key), found)| !is_last(row, key) || !found.is_some_and(|found| is_at(row, found))))
+    }
+
     /// Groups addresses into parts, each with its file's position.
     pub fn parts(&self, addresses: impl Iterator<Item = Address>) -> Result<Vec<(u32, Part)>> {
         let mut rows = vec![RoaringBitmap::new(); self.files.len()];
@@ -147,8 +173,43 @@ impl Version {
     /// Finds the live row of each key.
     pub fn probe(&self, keys: &[Key]) -> Result<Vec<Option<Found>>> {
         let mut found = vec![None; keys.len()];
-        let mut open: Vec<usize> = (0..if self.files.is_empty() { 0 } else { keys.len() }).collect();
-        for &position in &self.by_size {
+        if !self.files.is_empty() {
+            self.probe_files(keys, (0..keys.len()).collect(), &self.by_size, &mut found)?;
+        }
+        Ok(found)
+    }
+
+    /// Like [`Self::probe`], but looks first in the partition that each row of `columns` would go to.
+    pub fn probe_partitions(
+        &self,
+        keys: &[Key],
+        columns: &[ArrayRef],
+        scheme: &Partitioner,
+    ) -> Result<Vec<Option<Found>>> {
+        let mut found = vec![None; keys.len()];
+        let stays = scheme.positions.iter().all(|at| self.table.key.contains(at));
+        let partitions =
+            self.partitions.get_or_init(|| self.files.iter().map(|file| scheme.of_file(&file.data)).collect());
+        for (partition, rows) in
+            scheme.divide(columns, keys.len())?.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty())
+        {
+            let (mut files, others): (Vec<usize>, Vec<usize>) =
+                self.by_size.iter().partition(|&&file| partitions[file] == Some(partition));
+            files.extend(others.into_iter().filter(|&file| !stays || partitions[file].is_none()));
+            self.probe_files(keys, rows.into_iter().map(|row| row as usize).collect(), &files, &mut found)?;
+        }
+        Ok(found)
+    }
+
+    /// `open` has the positions of the keys to look for.
+    fn probe_files(
+        &self,
+        keys: &[Key],
+        mut open: Vec<usize>,
+        files: &[usize],
+        found: &mut [Option<Found>],
+    ) -> Result<()> {
+        for &position in files {
             if open.is_empty() {
                 break;
             }
@@ -172,8 +233,9 @@ impl Version {
                     }
                 }
             }
+            file.data.check_index()?;
             open.retain(|&at| found[at].is_none());
         }
-        Ok(found)
+        Ok(())
     }
 }

@@ -16,6 +16,12 @@ fn stamp(host: &Host) -> Result<String> {
     host.control("STAMP").ok_or_else(|| abort("the control value STAMP is not set"))
 }
 
+/// Makes a stamp that no earlier run has had.
+#[routine(program, needs = "set:STAMP")]
+fn renew(request: &Request, host: &Host) {
+    host.set_control("STAMP", request.id);
+}
+
 /// Puts the stamp on every row.
 #[routine(needs = "control:STAMP")]
 fn put(_: &(), host: &Host) -> Result<Stamped> {
@@ -40,4 +46,4 @@ fn reverse(_: &()) -> Mode {
     Mode { recordmode: "R".into() }
 }
 
-plugin!(put, stale, current, reverse);
+plugin!(renew, put, stale, current, reverse);

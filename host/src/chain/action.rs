@@ -1,0 +1,80 @@
+//! What each kind of step does.
+
+use std::collections::BTreeSet;
+
+use crate::check::{Plan, StepPlan};
+use crate::export;
+use crate::load::{Event, Runner};
+use crate::model::text::counted;
+use crate::model::{Error, Place, Result};
+use crate::project::Does;
+use crate::sql;
+use crate::warehouse::{Effort, StepRun, Warehouse};
+
+/// Whether doing it again after a crash comes to the same.
+pub fn can_repeat(plan: &Plan, planned: &StepPlan) -> bool {
+    match &planned.step.does {
+        Does::Load(names) => plan.select(names).is_ok_and(|loads| loads.iter().all(|load| !load.is_full)),
+        Does::Delete { .. } | Does::Set(_) | Does::Program(_) => false,
+        _ => true,
+    }
+}
+
+/// `step` has the requests that it has made in the runs that this one resumes.
+pub fn take(runner: &Runner<'_>, planned: &StepPlan, step: &StepRun) -> Result<()> {
+    let (plan, name) = (runner.plan, &step.name);
+    let request = match &planned.step.does {
+        Does::Load(names) => return load(runner, names, &step.requests),
+        Does::Check(source) => return check(runner, source),
+        Does::Export { query, to } => return export(runner, query, to),
+        Does::Compact(names) => {
+            return plan.tables_named(names)?.into_iter().try_for_each(|table| runner.tidy(table, Effort::Full, None));
+        }
+        Does::Activate(store) => runner.activate(plan.store(store)?)?,
+        Does::Delete { table, condition } => Some(runner.delete(plan.table(table)?, condition)?),
+        Does::Set(formulas) => Some(runner.set(name, formulas)?),
+        Does::Program(_) => planned.program.as_ref().map(|program| runner.program(name, program)).transpose()?,
+        Does::Chain(_) => return Err(Error::bug("a chain is taken for one step")),
+    };
+    request.iter().for_each(|request| (runner.observer)(Event::Finished(request)));
+    Ok(())
+}
+
+fn load(runner: &Runner<'_>, names: &[String], earlier: &[u64]) -> Result<()> {
+    let (mut loads, mut done) = (runner.plan.select(names)?, BTreeSet::new());
+    for &id in earlier {
+        let Some(request) = runner.warehouse.request(id)? else { continue };
+        if request.error.is_none() {
+            done.insert(request.load)
+        } else {
+            done.remove(&request.load)
+        };
+    }
+    // One from files makes a request for each `per` value, and has no effect twice.
+    loads.retain(|load| !(load.is_full && load.delivers.is_none() && done.contains(&load.name)));
+    runner.run(&loads);
+    Ok(())
+}
+
+/// Checks the files that some load would take.
+fn check(runner: &Runner<'_>, source: &str) -> Result<()> {
+    for path in runner.due_files(source)? {
+        let report = runner.check_file(runner.plan.source(source)?, &path);
+        let mut bad_rows = Error::failed(counted(report.bad_rows, "bad row")).at(&Place::file(&path));
+        bad_rows.rows = report.faults.into_iter().flat_map(|kind| kind.examples).take(20).collect();
+        let errors = report.errors.into_iter().chain((report.bad_rows > 0).then_some(bad_rows));
+        errors.for_each(|error| (runner.observer)(Event::Refused(&error)));
+    }
+    Ok(())
+}
+
+fn export(runner: &Runner<'_>, query: &str, to: &str) -> Result<()> {
+    if runner.warehouse.is_scratch() {
+        return Ok(());
+    }
+    let (plan, warehouse) = (runner.plan, Warehouse::read(runner.warehouse.folder())?);
+    let tables: Vec<_> = plan.tables.iter().map(|table| table.value.clone()).collect();
+    let environment = sql::Environment::after(&warehouse, None, runner.options.now(), &plan.fiscal_years)?;
+    export::to_file(sql::query(query, &tables, &plan.views, warehouse, &environment)?, &plan.root.join(to), false)
+        .map(drop)
+}

@@ -1,0 +1,127 @@
+//! `undo`, and the activation of queued requests.
+
+use serde::Serialize;
+
+use super::{Runner, deliveries};
+use crate::check::From;
+use crate::model::{Error, Result, Table, text};
+use crate::warehouse::{Commit, Difference, Entry, Level, Message, Request, State, Status, TableChange, Taken};
+
+/// What has become of one table.
+#[derive(Serialize)]
+pub struct Undone {
+    pub request: Request,
+    /// The request that was named, and the later ones that go with it.
+    pub undone: Vec<Request>,
+}
+
+impl Runner<'_> {
+    /// Undoing a journal's request also undoes those that have loaded its deliveries.
+    pub fn undo(&self, id: u64) -> Result<Vec<Undone>> {
+        let unknown =
+            || Error::invalid(format!("there is no request {id}")).help("`afterimage monitor` lists the latest");
+        let request = self.warehouse.request(id)?.ok_or_else(unknown)?;
+        let refusal = |why: &str| Err(Error::invalid(format!("request {id} {why}")));
+        match request.status {
+            Status::Failed | Status::Held => return refusal("was never committed, so there is nothing to undo"),
+            Status::Undone => return refusal("has already been undone"),
+            _ if request.target.is_empty() => {
+                return refusal("has changed no table; `control set` changes a control value");
+            }
+            Status::Ok => self.plan.refuse_derived(self.plan.table(&request.target)?)?,
+            Status::Queued => {}
+        }
+        let mut all = Vec::new();
+        self.warehouse.atomically(|| self.undo_from(self.plan.table(&request.target)?, (id, true), &mut all))?;
+        Ok(all)
+    }
+
+    /// With `skips`, the delivery of the first request does not become pending again.
+    fn undo_from(&self, table: &Table, (first, skips): (u64, bool), all: &mut Vec<Undone>) -> Result<()> {
+        let (warehouse, name) = (self.warehouse, &table.name);
+        warehouse.admit(table)?;
+        if first <= warehouse.oldest(name)? {
+            return Err(Error::invalid(format!("`{name}` as it was before request {first} is no longer kept"))
+                .note("retention or a migration has removed it"));
+        }
+        if !warehouse.has_remembered(name, first)? {
+            return Err(Error::invalid(format!("request {first} brought no rows of its own"))
+                .help(format!("name the request that loaded them; `afterimage monitor` lists those into `{name}`")));
+        }
+        let mut undone = warehouse.requests_into(name, first)?;
+        undone.retain(|request| matches!(request.status, Status::Ok | Status::Queued));
+        let before = warehouse.history(name)?;
+        let (taken, later) = (
+            before.iter().find(|taken| taken.request == first && skips),
+            before.iter().filter(|taken| taken.request >= first + u64::from(skips)),
+        );
+        let request = self.act("undo", name, &format!("request {first}"), |request| {
+            request.messages = self.lost_deliveries(table, later.collect())?;
+            warehouse.undo(table, request, first, taken.and_then(skipped))
+        })?;
+        all.push(Undone { request, undone });
+
+        let after: std::collections::HashSet<u64> =
+            warehouse.history(name)?.iter().map(|taken| taken.request).collect();
+        let is_gone = |path: &str| {
+            let number =
+                path.strip_prefix(name).and_then(|rest| rest.strip_prefix('/')?.split('/').next()?.parse().ok());
+            number.is_some_and(|number| !after.contains(&number))
+        };
+        for load in
+            self.plan.loads.iter().filter(|load| matches!(&load.from, From::Journal(journal) if journal.name == *name))
+        {
+            let has_read = |taken: &Taken| {
+                taken.load == load.name && taken.receipt.as_ref().is_some_and(|receipt| is_gone(&receipt.path))
+            };
+            if let Some(taken) = warehouse.history(&load.target.name)?.into_iter().find(has_read) {
+                self.undo_from(&load.target, (taken.request, false), all)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Warns of the files that would be pending again if they were still there.
+    fn lost_deliveries(&self, table: &Table, later: Vec<&Taken>) -> Result<Vec<Message>> {
+        let mut lost = Vec::new();
+        for load in
+            self.plan.loads_into(&table.name).filter(|load| matches!(load.from, From::Source(_)) && !load.is_full)
+        {
+            let there = deliveries(self.plan, load, self.warehouse)?
+                .into_iter()
+                .filter(|delivery| delivery.state == State::Loaded);
+            let there: std::collections::HashSet<_> = there.filter_map(|delivery| delivery.request).collect();
+            let gone = later.iter().filter(|taken| taken.load == load.name && !there.contains(&taken.request));
+            lost.extend(gone.filter_map(|taken| Some((taken.request, skipped(taken)?.1.path))));
+        }
+        let warning = |(request, path)| {
+            Message::new(
+                Level::Warning,
+                format!("{path} is gone or has changed, so what request {request} brought will not be loaded again"),
+            )
+        };
+        Ok(lost.into_iter().map(warning).collect())
+    }
+
+    /// Shows all requests that wait in a store's queue. `None` if there are none.
+    pub fn activate(&self, store: &Table) -> Result<Option<Request>> {
+        let (warehouse, queue) = (self.warehouse, self.warehouse.queue(&store.name)?);
+        if queue.is_empty() {
+            return Ok(None);
+        }
+        warehouse.admit(store)?;
+        let from = format!("its queue of {}", text::counted(queue.len() as u64, "request"));
+        let activate = |request: &mut Request| {
+            request.rows = Difference::count(&warehouse.current(store)?, &warehouse.working(store)?)?;
+            warehouse.commit(request, Commit::new(store, TableChange::default()))
+        };
+        self.act("activate", &store.name, &from, activate).map(Some)
+    }
+}
+
+/// The load, and the entry that sets its delivery aside.
+fn skipped(taken: &Taken) -> Option<(&str, Entry)> {
+    let receipt = taken.receipt.clone().filter(|receipt| !receipt.hash.is_empty())?;
+    let (path, bytes, hash) = (receipt.path, receipt.bytes, receipt.hash);
+    Some((&taken.load, Entry { path, state: State::Skipped, bytes, hash, stamp: None, request: Some(taken.request) }))
+}

@@ -1,0 +1,98 @@
+//! A checksum for each block of a file, so that whatever is read can be checked without reading the rest.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+
+pub const BLOCK: usize = 1024;
+pub const WRONG: &str = "its checksum is wrong";
+
+fn sum(block: &[u8]) -> [u8; 4] {
+    (xxhash_rust::xxh3::xxh3_64(block) as u32).to_le_bytes()
+}
+
+/// How many bytes the checksums of so many take.
+pub fn size(bytes: u64) -> u64 {
+    bytes.div_ceil(BLOCK as u64) * 4
+}
+
+/// Whether `bytes` are right. They start with the block `first`, and end with a block or with the file.
+pub fn holds(sums: &[u8], first: usize, bytes: &[u8]) -> bool {
+    (first..).zip(bytes.chunks(BLOCK)).all(|(at, block)| sums.as_chunks().0.get(at) == Some(&sum(block)))
+}
+
+/// Takes the checksums of a file as it is written.
+#[derive(Default)]
+pub struct Summing {
+    sums: Vec<u8>,
+    open: Vec<u8>,
+}
+
+impl Summing {
+    pub fn add(&mut self, mut bytes: &[u8]) {
+        if !self.open.is_empty() {
+            self.open
+                .extend_from_slice(bytes.split_off(..bytes.len().min(BLOCK - self.open.len())).unwrap_or_default());
+            if self.open.len() == BLOCK {
+                self.sums.extend(sum(&self.open));
+                self.open.clear();
+            }
+        }
+        let (blocks, rest) = bytes.as_chunks::<BLOCK>();
+        self.sums.extend(blocks.iter().flat_map(|block| sum(block)));
+        self.open.extend_from_slice(rest);
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.sums.extend(self.open.chunks(BLOCK).flat_map(sum));
+        self.sums
+    }
+}
+
+/// Checks each block of a mapped file when it is first used.
+pub struct Checked {
+    bytes: Bytes,
+    sums: Bytes,
+    /// A bit for each block.
+    done: Vec<AtomicU64>,
+    is_damaged: AtomicBool,
+}
+
+impl Checked {
+    pub fn new(bytes: Bytes, sums: Bytes) -> Self {
+        let done = (0..bytes.len().div_ceil(64 * BLOCK)).map(|_| AtomicU64::new(0)).collect();
+        Self { bytes, sums, done, is_damaged: AtomicBool::new(false) }
+    }
+
+    /// For bytes that have only just been written.
+    pub fn trusted(bytes: Bytes) -> Self {
+        Self { bytes, sums: Bytes::new(), done: Vec::new(), is_damaged: AtomicBool::new(false) }
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    #[inline(always)]
+    pub fn check(&self, offset: usize) {
+        let block = offset / BLOCK;
+        if self.done.get(block / 64).is_some_and(|bits| bits.load(Relaxed) >> (block % 64) & 1 == 0) {
+            self.check_block(block);
+        }
+    }
+
+    #[inline(never)]
+    fn check_block(&self, block: usize) {
+        if holds(&self.sums, block, self.bytes.chunks(BLOCK).nth(block).unwrap_or_default()) {
+            self.done[block / 64].fetch_or(1 << (block % 64), Relaxed);
+        } else {
+            self.is_damaged.store(true, Relaxed);
+        }
+    }
+
+    /// Whether any block that has been checked was wrong.
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged.load(Relaxed)
+    }
+}

@@ -1,0 +1,105 @@
+//! Chooses the files to merge or to move into their partitions, so that a request does not cost more for each one before it.
+
+use std::collections::BTreeMap;
+
+use rusqlite::params;
+
+use super::catalog::CURRENT;
+use super::{Partitioner, StoredFile, TableChange, Warehouse};
+use crate::model::{Result, Table, TableKind};
+
+/// Fewer files are not worth merging.
+const LEAST_FILES: usize = 12;
+/// A file of so many rows is cheap to merge, however small the files after it are.
+const FEW_ROWS: u64 = 1024;
+/// The most rows to merge between requests. A journal's files never get more, since one delivery is found by a scan.
+const QUICK_ROWS: u64 = 1 << 18;
+
+/// Files of another scheme are moved into their partitions at any effort.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Merges small files that have piled up.
+    Quick,
+    /// Also large ones, and rewrites those that are mostly deleted.
+    Usual,
+    /// Leaves one file for each partition.
+    Full,
+}
+
+#[derive(Clone, Copy)]
+pub struct Compaction {
+    pub effort: Effort,
+    /// A row's file must go on telling which request wrote it.
+    pub keeps_requests: bool,
+    pub threads: usize,
+}
+
+impl Warehouse {
+    pub fn is_partitioned_as_declared(&self, table: &Table) -> Result<bool> {
+        let Some(scheme) = Partitioner::of(table)? else { return Ok(true) };
+        Ok(self.working(table)?.files.iter().all(|file| scheme.of_file(&file.data).is_some()))
+    }
+
+    /// The rows stay what they are after the table's last request. Older versions keep the old files.
+    pub fn compact(&self, table: &Table, compaction: Compaction) -> Result<()> {
+        let (version, partitioner) = (self.working(table)?, Partitioner::of(table)?);
+        let mut by_partition: BTreeMap<Option<usize>, Vec<&StoredFile>> = BTreeMap::new();
+        for file in &version.files {
+            let partition = partitioner.as_ref().map_or(Some(0), |scheme| scheme.of_file(&file.data));
+            by_partition.entry(partition).or_default().push(file);
+        }
+        let mut groups = together(table, by_partition.remove(&None).unwrap_or_default(), compaction.keeps_requests);
+        groups.extend(by_partition.into_values().flat_map(|files| to_merge(table, files, compaction)));
+        if groups.is_empty() {
+            return Ok(());
+        }
+        self.atomically(|| {
+            let mut change = TableChange::default();
+            groups.iter().try_for_each(|files| self.rewrite((table, None), files, &mut change, compaction.threads))?;
+            let last = self.last_request_into(&table.name, u64::MAX)?.cast_signed();
+            for file in groups.iter().flatten() {
+                let unseen = "DELETE FROM holds WHERE table_name = ? AND until = ? AND file = ? AND since = ?";
+                self.execute(unseen, params![table.name, CURRENT, file.data.name, last])?;
+            }
+            self.put_change(&table.name, last, change)
+        })
+    }
+}
+
+/// Groups files that must all be rewritten.
+pub(super) fn together<'a>(
+    table: &Table,
+    files: Vec<&'a StoredFile>,
+    keeps_requests: bool,
+) -> Vec<Vec<&'a StoredFile>> {
+    let are_apart = keeps_requests || table.kind == TableKind::Journal;
+    files.chunk_by(|a, b| !are_apart || a.data.request() == b.data.request()).map(<[_]>::to_vec).collect()
+}
+
+/// Of the files of one partition, oldest first.
+fn to_merge<'a>(table: &Table, mut files: Vec<&'a StoredFile>, compaction: Compaction) -> Vec<Vec<&'a StoredFile>> {
+    let Compaction { effort, keeps_requests, .. } = compaction;
+    let most = if effort == Effort::Quick || table.kind == TableKind::Journal { QUICK_ROWS } else { u64::MAX };
+    let (mut newer, mut first) = (0, files.len());
+    for (at, rows) in files.iter().map(|file| file.live.len()).enumerate().rev().filter(|_| !keeps_requests) {
+        // A file joins if it is no larger than the newer ones together, so each row is merged only a few times.
+        let joins = effort == Effort::Full || (rows <= newer.max(FEW_ROWS) && files.len() - at >= LEAST_FILES);
+        newer += rows;
+        if joins && newer <= most && at + 1 < files.len() {
+            first = at;
+        }
+    }
+    let merged = files.split_off(first);
+    let is_sparse = |file: &&StoredFile| match (effort, u64::from(file.data.facts.rows)) {
+        (Effort::Quick, _) => false,
+        (Effort::Usual, rows) => rows > FEW_ROWS && file.live.len() * 3 < rows,
+        (Effort::Full, rows) => file.live.len() < rows,
+    };
+    files
+        .into_iter()
+        .filter(is_sparse)
+        .map(|file| vec![file])
+        .chain([merged])
+        .filter(|files| !files.is_empty())
+        .collect()
+}

@@ -1,0 +1,210 @@
+//! Writes one data file and its index. Threads encode row groups; one at a time appends them.
+
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{ArrayRef, UInt32Array};
+use arrow::compute::{concat, take_arrays};
+use arrow::datatypes::{Schema, SchemaRef};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::errors::ParquetError;
+use parquet::file::writer::SerializedFileWriter;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Target;
+use super::data_file::{DATA, DataFile, Facts, INDEX};
+use super::disk::{self, Output};
+use super::encoding;
+use super::index::{self, Index};
+use super::partition::Bounds;
+use crate::model::fingerprint::{Content, Key};
+use crate::model::{Error, Field, IoContext, Result, Table};
+
+/// Fewer rows than this wait for others instead of making a row group of their own.
+const GROUP_ROWS: usize = 8192;
+
+/// Rows to store: a column for each field of the file, and their fingerprints.
+pub struct Rows {
+    pub columns: Vec<ArrayRef>,
+    pub keys: Vec<Key>,
+    pub contents: Vec<Content>,
+}
+
+impl Rows {
+    /// `columns` has one column for each field of `table`.
+    pub fn of(table: &Table, columns: Vec<ArrayRef>, rows: usize) -> Self {
+        Self { keys: table.keys(&columns, rows), contents: table.contents(&columns, rows), columns }
+    }
+
+    /// Keeps the rows at the given rising positions.
+    pub fn only(self, rows: Vec<u32>) -> Result<Self> {
+        if rows.len() == self.keys.len() {
+            return Ok(self);
+        }
+        self.pick(rows)
+    }
+
+    pub(super) fn pick(&self, rows: Vec<u32>) -> Result<Self> {
+        let (keys, contents) = rows.iter().map(|&row| (self.keys[row as usize], self.contents[row as usize])).unzip();
+        Ok(Self { columns: take_arrays(&self.columns, &UInt32Array::from(rows), None)?, keys, contents })
+    }
+}
+
+/// Turns rows into row groups, on any thread.
+pub struct GroupEncoder {
+    fields: Vec<Field>,
+    schema: SchemaRef,
+    /// Settled by the first rows.
+    factory: OnceLock<ArrowRowGroupWriterFactory>,
+}
+
+/// Rows on their way into a file.
+#[derive(Default)]
+pub struct Group {
+    rows: usize,
+    loose: Vec<Rows>,
+    open: Vec<ArrowColumnWriter>,
+    closed: Vec<ArrowColumnChunk>,
+    entries: Vec<u8>,
+    filled: Vec<bool>,
+}
+
+impl Group {
+    pub fn len(&self) -> usize {
+        self.rows
+    }
+
+    /// Does the rest of the work once it takes no more rows.
+    pub fn seal(&mut self) -> Result<()> {
+        let closed = self.open.drain(..).map(ArrowColumnWriter::close).collect::<Result<Vec<_>, _>>();
+        self.closed.extend(closed.map_err(Error::bug)?);
+        Ok(())
+    }
+}
+
+impl GroupEncoder {
+    pub fn new(fields: &[Field]) -> Self {
+        let schema = Arc::new(Schema::new(fields.iter().map(Field::arrow).collect::<Vec<_>>()));
+        Self { fields: fields.to_vec(), schema, factory: OnceLock::new() }
+    }
+
+    pub fn push(&self, group: &mut Group, rows: Rows) -> Result<()> {
+        if !rows.keys.is_empty() {
+            group.rows += rows.keys.len();
+            group.loose.push(rows);
+        }
+        if group.rows >= GROUP_ROWS { self.encode(group).map_err(Error::bug) } else { Ok(()) }
+    }
+
+    fn encode(&self, group: &mut Group) -> Result<(), ParquetError> {
+        let factory = match self.factory.get() {
+            _ if group.loose.is_empty() => return Ok(()),
+            Some(factory) => factory,
+            None => {
+                let sample = |at: usize| concat(&group.loose.iter().map(|rows| &*rows.columns[at]).collect::<Vec<_>>());
+                let sample = (0..self.fields.len()).map(sample).collect::<Result<Vec<_>, _>>().unwrap_or_default();
+                let (_, factory) = encoding::writer(std::io::sink(), &self.fields, &sample)?;
+                self.factory.get_or_init(|| factory)
+            }
+        };
+        for rows in group.loose.drain(..) {
+            if group.open.is_empty() {
+                // The row group's number matters only for encryption.
+                group.open = factory.create_column_writers(0)?;
+                group.filled = vec![false; group.open.len()];
+            }
+            index::append_entries(&mut group.entries, &rows.keys, &rows.contents);
+            for (at, (field, column)) in self.schema.fields().iter().zip(&rows.columns).enumerate() {
+                group.filled[at] |= column.null_count() < column.len();
+                compute_leaves(field, column)?.iter().try_for_each(|leaf| group.open[at].write(leaf))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub struct FileWriter {
+    name: String,
+    stem: PathBuf,
+    encoder: Arc<GroupEncoder>,
+    data: SerializedFileWriter<BufWriter<Output>>,
+    index: Output,
+    waiting: Group,
+    facts: Facts,
+    filled: Vec<bool>,
+}
+
+impl FileWriter {
+    pub fn create(target: &Target, partition: usize, encoder: Arc<GroupEncoder>) -> Result<Self> {
+        disk::create_folder(&target.folder)?;
+        let label = target.partitioner.as_ref().map(|scheme| scheme.labels[partition].clone());
+        let name = if label.is_some() { format!("{}p{partition:03}", target.name) } else { target.name.clone() };
+        let stem = target.folder.join(&name);
+        let output = BufWriter::with_capacity(1 << 20, Output::create(&stem.with_extension(DATA), target.durable)?);
+        let (data, _) = encoding::writer(output, &encoder.fields, &[]).map_err(Error::bug)?;
+        let index = Output::create(&stem.with_extension(INDEX), target.durable)?;
+        let facts = Facts { first_request: target.first_request, partition: label, ..Facts::default() };
+        let filled = vec![false; encoder.fields.len()];
+        Ok(Self { name, stem, encoder, data, index, waiting: Group::default(), facts, filled })
+    }
+
+    pub fn append(&mut self, group: Group) -> Result<()> {
+        self.facts.rows += group.rows as u32;
+        if group.rows >= GROUP_ROWS {
+            self.write_waiting()?;
+            return self.write(group);
+        }
+        self.waiting.rows += group.rows;
+        self.waiting.loose.extend(group.loose);
+        if self.waiting.rows >= 4 * GROUP_ROWS { self.write_waiting() } else { Ok(()) }
+    }
+
+    fn write_waiting(&mut self) -> Result<()> {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        self.encoder.encode(&mut waiting).map_err(Error::bug)?;
+        if waiting.rows == 0 { Ok(()) } else { self.write(waiting) }
+    }
+
+    fn write(&mut self, mut group: Group) -> Result<()> {
+        group.seal()?;
+        self.filled.iter_mut().zip(group.filled).for_each(|(filled, more)| *filled |= more);
+        let written = self.data.next_row_group().and_then(|mut open| {
+            group.closed.into_iter().try_for_each(|column| column.append_to_row_group(&mut open))?;
+            open.close()
+        });
+        written.map_err(cause).doing("write", &self.stem.with_extension(DATA))?;
+        self.index.write_all(&group.entries).doing("write", &self.stem.with_extension(INDEX))
+    }
+
+    /// Completes and syncs both files. Returns with them the rows whose key comes again later, in order.
+    pub fn finish(mut self, bounds: Vec<Bounds>, threads: usize) -> Result<(Arc<DataFile>, Vec<u32>)> {
+        self.write_waiting()?;
+        let Self { name, stem, encoder, data, mut index, facts, filled, .. } = self;
+        let (data_path, index_path, rows) = (stem.with_extension(DATA), stem.with_extension(INDEX), facts.rows);
+        let data = data.into_inner().map_err(cause).doing("write", &data_path)?;
+        let mut data = data.into_inner().map_err(|error| error.into_error()).doing("write", &data_path)?;
+        data.start_sync().doing("sync", &data_path)?;
+
+        let entries = disk::map(&index_path, index::entries_size(rows))?;
+        let (slots, repeated) = Index::unchecked(entries, rows).build_slots(threads)?;
+        let mut slots = bytemuck::cast_slice(&slots).chunks(4 << 20);
+        slots.try_for_each(|bytes| index.write_all(bytes)).doing("write", &index_path)?;
+        let sums = [index.take_sums(), data.take_sums()].concat();
+        index.write_all(&sums).and_then(|()| index.close()).doing("write", &index_path)?;
+        let bytes = data.close().doing("write", &data_path)?;
+
+        let filled =
+            encoder.fields.iter().zip(filled).filter(|(_, filled)| *filled).map(|(field, _)| field.name.clone());
+        let facts = Facts { bytes, checksum: xxh3_64(&sums), filled: filled.collect(), bounds, ..facts };
+        Ok((Arc::new(DataFile::new(stem, name, facts)), repeated))
+    }
+}
+
+/// The operating system's own words, such as that the disk is full.
+fn cause(error: ParquetError) -> String {
+    match error {
+        ParquetError::External(cause) => cause.to_string(),
+        other => other.to_string(),
+    }
+}
