@@ -11,9 +11,16 @@ import deltas
 import files
 import loads
 import routines
+import upkeep
 from tools import BENCH, Tools
 
-PARTS = {"loads": loads.compare, "deltas": deltas.compare, "checks": checks.compare, "routines": routines.compare}
+PARTS = {
+    "loads": loads.compare,
+    "deltas": deltas.compare,
+    "checks": checks.compare,
+    "routines": routines.compare,
+    "upkeep": upkeep.compare,
+}
 
 
 def build() -> Path:
