@@ -19,22 +19,39 @@ impl Packed<'_> {
         u64::from_le_bytes(word) >> (at * self.width % 8) & ((1 << self.width) - 1)
     }
 
-    /// Calls `take` for the first `count` values. Eight of them fill whole bytes, so their shifts are the same.
+    /// Calls `take` for the first `count` values.
     #[inline(always)]
     fn each(self, count: usize, mut take: impl FnMut(usize, u64)) {
-        let (mask, mut done) = ((1_u64 << self.width) - 1, 0);
-        while done + 8 <= count
-            && let Some(group) = self.bytes.get(done / 8 * self.width..).and_then(<[u8]>::first_chunk::<72>)
-        {
+        macro_rules! in_groups {
+            ($($width:literal)*) => {
+                match self.width {
+                    $($width => self.each_in_groups::<$width>(count, &mut take),)*
+                    _ => 0,
+                }
+            };
+        }
+        let done = in_groups!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
+        (done..count).for_each(|at| take(at, self.get(at)));
+    }
+
+    /// Eight values fill whole bytes, so all their shifts are constants. Returns how many it has taken.
+    #[inline(always)]
+    fn each_in_groups<const WIDTH: usize>(self, count: usize, take: &mut impl FnMut(usize, u64)) -> usize {
+        let mut done = 0;
+        for group in self.bytes.windows(WIDTH + 8).step_by(WIDTH).take(count / 8) {
             for at in 0..8 {
-                let bit = at * (self.width & 63);
-                let word = group[bit / 8..].first_chunk().copied().unwrap_or_default();
-                take(done + at, u64::from_le_bytes(word) >> (bit % 8) & mask);
+                let word = group[at * WIDTH / 8..].first_chunk().copied().unwrap_or_default();
+                take(done + at, u64::from_le_bytes(word) >> (at * WIDTH % 8) & ((1 << WIDTH) - 1));
             }
             done += 8;
         }
-        (done..count).for_each(|at| take(at, self.get(at)));
+        done
     }
+}
+
+#[cold]
+fn push(positions: &mut Vec<u32>, position: usize) {
+    positions.push(position as u32);
 }
 
 #[cold]
@@ -99,7 +116,11 @@ impl<'a> Runs<'a> {
             let (values, length, repeats) = self.next()?;
             let length = length.min(self.count - start);
             if !repeats {
-                values.each(length, |at, value| found.extend(passes(value).then_some((start + at) as u32)));
+                values.each(length, |at, value| {
+                    if passes(value) {
+                        push(&mut found, start + at);
+                    }
+                });
             } else if passes(values.get(0)) {
                 found.extend(start as u32..(start + length) as u32);
             }
@@ -125,11 +146,12 @@ pub fn pick_deltas(mut bytes: &[u8], mut positions: &[u32], mut take: impl FnMut
         for &width in widths {
             let deltas = Packed { bytes, width: Some(usize::from(width)).filter(|&width| width <= MAX_WIDTH)? };
             if positions[0] as usize > start + length {
-                deltas.each(length, |_, delta| value = value.wrapping_add(delta));
-                value = value.wrapping_add(least.wrapping_mul(length as u64));
+                let mut sum = least.wrapping_mul(length as u64);
+                deltas.each(length, |_, delta| sum = sum.wrapping_add(delta));
+                value = value.wrapping_add(sum);
             } else {
-                deltas.each(length, |at, delta| {
-                    value = value.wrapping_add(least).wrapping_add(delta);
+                (0..length).for_each(|at| {
+                    value = value.wrapping_add(least).wrapping_add(deltas.get(at));
                     if positions.first() == Some(&((start + at + 1) as u32)) {
                         take(value);
                         positions = &positions[1..];
