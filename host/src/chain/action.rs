@@ -8,8 +8,7 @@ use crate::load::{Event, Runner};
 use crate::model::text::counted;
 use crate::model::{Error, Place, Result};
 use crate::project::Does;
-use crate::sql;
-use crate::warehouse::{Effort, StepRun, Warehouse};
+use crate::warehouse::{Effort, StepRun};
 
 /// Whether doing it again after a crash comes to the same.
 pub fn can_repeat(plan: &Plan, planned: &StepPlan) -> bool {
@@ -72,9 +71,5 @@ fn export(runner: &Runner<'_>, query: &str, to: &str) -> Result<()> {
     if runner.warehouse.is_scratch() {
         return Ok(());
     }
-    let (plan, warehouse) = (runner.plan, Warehouse::read(runner.warehouse.folder())?);
-    let tables: Vec<_> = plan.tables.iter().map(|table| table.value.clone()).collect();
-    let environment = sql::Environment::after(&warehouse, None, runner.options.now(), &plan.fiscal_years)?;
-    export::to_file(sql::query(query, &tables, &plan.views, warehouse, &environment)?, &plan.root.join(to), false)
-        .map(drop)
+    export::to_file(runner.query(query)?, &runner.plan.root.join(to), false).map(drop)
 }

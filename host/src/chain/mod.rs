@@ -1,9 +1,12 @@
 //! Runs a chain's steps one at a time, and records each as it ends.
 
 mod action;
+mod work;
 
 use std::sync::Mutex;
 use std::time::Instant;
+
+pub use work::Work;
 
 use crate::check::{ChainPlan, StepPlan};
 use crate::load::{Event, Runner};
@@ -28,7 +31,7 @@ struct Told {
 }
 
 /// With `resumes`, the steps that the chain's last run has done are not repeated; `None` if that has left none to do.
-pub fn run(runner: &Runner<'_>, chain: &ChainPlan, resumes: bool) -> Result<Option<ChainRun>> {
+fn run(runner: &Runner<'_>, chain: &ChainPlan, resumes: bool) -> Result<Option<ChainRun>> {
     let last = runner
         .warehouse
         .chain_runs(Some(&chain.name), 1)?

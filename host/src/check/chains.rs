@@ -149,9 +149,7 @@ impl Checker<'_> {
     fn program(&self, plan: &Plan, chain: &Chain, name: &str) -> Result<Option<Program>> {
         let rows = self.project.steps.iter().filter(|row| row.phase == Phase::Program && row.concerns(&chain.name));
         let rows = rows.filter_map(|row| match &row.kind {
-            StepKind::Routine(routine) if format!("{}::{}", routine.plugin, routine.name) == name => {
-                Some((row, routine))
-            }
+            StepKind::Routine(routine) if routine.full_name() == name => Some((row, routine)),
             _ => None,
         });
         let (active, inactive): (Vec<_>, Vec<_>) = rows.partition(|(row, _)| row.is_active);
@@ -171,7 +169,9 @@ impl Checker<'_> {
                 );
             }
         };
-        let Some(routine) = self.bind(row, wanted) else { return Ok(None) };
+        let Some(routine) = super::bind(self.sandbox, wanted, (row.phase, &row.place), self.problems) else {
+            return Ok(None);
+        };
         let mut tables = Vec::new();
         for grant in &routine.grants {
             match grant {

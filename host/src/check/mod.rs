@@ -22,10 +22,13 @@ use std::sync::Arc;
 pub use chains::{ChainPlan, Program, StepPlan};
 pub use dropped::Projection;
 pub use plan::{From, LoadPlan, Plan};
+pub use routines::bind;
 
 use self::builder::Builder;
 use crate::model::{Error, Place, TableKind};
-use crate::project::{At, Does, Load, Phase, Problems, Project, StepKind, StepRow, TableObject, Transformation};
+use crate::project::{
+    At, Does, Load, Phase, Problem, Problems, Project, Severity, StepKind, StepRow, TableObject, Transformation,
+};
 use crate::sandbox::Sandbox;
 use crate::sql::{self, Engine, Environment};
 use crate::transform::Converter;
@@ -90,6 +93,7 @@ pub fn check(project: &Project, sandbox: &Sandbox, problems: &Problems) -> Plan 
     let mut plan = Plan {
         views: project.views.iter().map(|view| view.value.clone()).collect(),
         chains: Vec::new(),
+        release: None,
         root: project.root.clone(),
         tables: project
             .tables
@@ -210,7 +214,7 @@ impl<'a> Checker<'a> {
         let names = transformations.chain(loads);
         if !names.clone().chain(&self.project.broken).any(|name| row.concerns(name)) {
             if row.object.contains('*') {
-                self.problems.warning(Error::invalid(format!("`{}` matches no {what}", row.object)), &row.place);
+                self.unmatched(row, format!("`{}` matches no {what}", row.object));
             } else {
                 self.problems.error(Error::unknown(what, &row.object, names), &row.place);
             }
@@ -225,7 +229,7 @@ impl<'a> Checker<'a> {
 
     fn check_program_row(&self, row: &StepRow) {
         let (chains, StepKind::Routine(routine)) = (&self.project.chains, &row.kind) else { return };
-        let name = format!("{}::{}", routine.plugin, routine.name);
+        let name = routine.full_name();
         let mut steps =
             chains.iter().filter(|chain| row.concerns(&chain.name)).flat_map(|chain| &chain.steps).peekable();
         if !row.is_active || !self.project.broken.is_empty() {
@@ -235,8 +239,14 @@ impl<'a> Checker<'a> {
             self.problems
                 .error(Error::unknown("chain", &row.object, chains.iter().map(|chain| &chain.name)), &row.place);
         } else if !steps.any(|step| matches!(&step.does, Does::Program(program) if *program == name)) {
-            self.problems.warning(Error::invalid(format!("no step of `{}` runs `{name}`", row.object)), &row.place);
+            self.unmatched(row, format!("no step of `{}` runs `{name}`", row.object));
         }
+    }
+
+    fn unmatched(&self, row: &StepRow, message: String) {
+        let error = Error::invalid(message).help("correct the row, or switch it off");
+        self.problems
+            .add(Problem::finding(Severity::Warning, "unmatched", format!("row.{}", row.object), error), &row.place);
     }
 
     fn report_unused(&self) {
@@ -247,7 +257,7 @@ impl<'a> Checker<'a> {
                 conversion.field, conversion.action
             );
             if conversion.field.contains('*') {
-                self.problems.warning(Error::invalid(message), &row.place);
+                self.unmatched(row, message);
             } else {
                 self.problems.error(Error::invalid(message), &row.place);
             }

@@ -16,6 +16,8 @@ use crate::warehouse::{LoadId, Partitioner, Warehouse, conflict};
 
 pub struct Plan {
     pub root: PathBuf,
+    /// The release that has been deployed there.
+    pub release: Option<String>,
     pub tables: Vec<At<Table>>,
     pub sources: Vec<Arc<Source>>,
     pub loads: Vec<LoadPlan>,

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
-use super::Checker;
 use super::builder::{Builder, Draft};
 use crate::formats::{Notation, parse_column};
 use crate::model::{Error, Field, Place, Result, TableKind, text};
-use crate::project::{Phase, Routine, StepKind, StepRow};
-use crate::sandbox::{Declared, Grant, Role, Signature, Yields};
+use crate::project::{Phase, Problems, Routine, StepKind, StepRow};
+use crate::sandbox::{Declared, Grant, Role, Sandbox, Signature, Yields};
 use crate::transform::{Action, BoundRoutine, Context, FieldMessages};
 
 impl Builder<'_, '_> {
@@ -109,7 +108,7 @@ impl Builder<'_, '_> {
     }
 
     fn bind(&mut self, row: &StepRow, wanted: &Routine) -> Option<BoundRoutine> {
-        let bound = self.checker.bind(row, wanted);
+        let bound = bind(self.checker.sandbox, wanted, (row.phase, &row.place), self.checker.problems);
         self.incomplete |= bound.is_none() && row.phase != Phase::Filter;
         bound.inspect(|bound| bound.grants.iter().for_each(|grant| self.follow_grant(grant, row)))
     }
@@ -146,49 +145,50 @@ impl Builder<'_, '_> {
     }
 }
 
-impl Checker<'_> {
-    /// Finds a row's routine, and checks its phase, parameters and grants.
-    pub(super) fn bind(&self, row: &StepRow, wanted: &Routine) -> Option<BoundRoutine> {
-        let (problems, place) = (self.problems, &row.place);
-        let routine = self.sandbox.plugin(&wanted.plugin).and_then(|plugin| plugin.routine(&wanted.name));
-        let routine = problems.take(
-            routine.and_then(|routine| fits_phase(&routine.name(), routine.signature(), row.phase).map(|()| routine)),
-            place,
-        );
-        let routine = routine?;
-        let (signature, name) = (routine.signature(), routine.name());
+/// Finds a routine, and checks its phase, parameters and grants.
+pub fn bind(
+    sandbox: &Sandbox,
+    wanted: &Routine,
+    (phase, place): (Phase, &Place),
+    problems: &Problems,
+) -> Option<BoundRoutine> {
+    let routine = sandbox.plugin(&wanted.plugin).and_then(|plugin| plugin.routine(&wanted.name));
+    let routine = problems.take(
+        routine.and_then(|routine| fits_phase(&routine.name(), routine.signature(), phase).map(|()| routine)),
+        place,
+    );
+    let routine = routine?;
+    let (signature, name) = (routine.signature(), routine.name());
 
-        let fields = signature.reads.iter().chain(&signature.writes).filter(|_| signature.role == Role::Rows);
-        let known: std::collections::BTreeSet<&String> =
-            signature.parameters.iter().chain(fields).map(|declared| &declared.name).collect();
-        for unknown in wanted.parameters.keys().filter(|given| !known.contains(given)) {
-            problems.error(Error::unknown(&format!("parameter of `{name}` called"), unknown, &known), place);
-        }
-        let parameters = signature
+    let fields = signature.reads.iter().chain(&signature.writes).filter(|_| signature.role == Role::Rows);
+    let known: std::collections::BTreeSet<&String> =
+        signature.parameters.iter().chain(fields).map(|declared| &declared.name).collect();
+    for unknown in wanted.parameters.keys().filter(|given| !known.contains(given)) {
+        problems.error(Error::unknown(&format!("parameter of `{name}` called"), unknown, &known), place);
+    }
+    let parameters = signature
+        .parameters
+        .iter()
+        .filter_map(|declared| problems.take(parameter(&name, declared, wanted), place))
+        .collect();
+
+    let grants: Vec<Grant> = wanted.grants.iter().filter_map(|grant| problems.take(grant.parse(), place)).collect();
+    for need in &signature.needs {
+        let need = wanted
             .parameters
             .iter()
-            .filter_map(|declared| problems.take(parameter(&name, declared, wanted), place))
-            .collect();
-
-        let grants: Vec<Grant> = wanted.grants.iter().filter_map(|grant| problems.take(grant.parse(), place)).collect();
-        for need in &signature.needs {
-            let need = wanted
-                .parameters
-                .iter()
-                .fold(need.clone(), |need, (name, value)| need.replace(&format!("{{{name}}}"), value));
-            // A need that names a parameter which was left out does not arise.
-            if !need.contains('{') && !wanted.grants.contains(&need) {
-                problems.error(
-                    Error::invalid(format!("`{name}` needs the grant `{need}`"))
-                        .help("if it may, add that to `grants`"),
-                    place,
-                );
-            }
+            .fold(need.clone(), |need, (name, value)| need.replace(&format!("{{{name}}}"), value));
+        // A need that names a parameter which was left out does not arise.
+        if !need.contains('{') && !wanted.grants.contains(&need) {
+            problems.error(
+                Error::invalid(format!("`{name}` needs the grant `{need}`")).help("if it may, add that to `grants`"),
+                place,
+            );
         }
-        let definition =
-            format!("{:032x} {} {:?} {:?}", routine.plugin.hash, wanted.name, wanted.parameters, wanted.grants);
-        Some(BoundRoutine { routine, parameters, grants, place: place.clone(), definition })
     }
+    let definition =
+        format!("{:032x} {} {:?} {:?}", routine.plugin.hash, wanted.name, wanted.parameters, wanted.grants);
+    Some(BoundRoutine { routine, parameters, grants, place: place.clone(), definition })
 }
 
 fn is_parameter(signature: &Signature, name: &str) -> bool {
@@ -203,12 +203,13 @@ fn fits_phase(name: &str, signature: &Signature, phase: Phase) -> Result<()> {
         (Role::Rows, Phase::Check | Phase::Start | Phase::Expert | Phase::End)
         | (Role::Field, Phase::Rule)
         | (Role::Program, Phase::Program)
+        | (Role::Convention, Phase::Convention)
         | (Role::Filter, Phase::Filter) => return Ok(()),
         (Role::Rows, _) => "it works on rows, in the phases `check`, `start`, `end` and `expert`",
         (Role::Field, _) => "it is a field routine: list it in the phase `rule`, and call it in a rule",
         (Role::Filter, _) => "it is a filter routine, for the phase `filter`",
         (Role::Program, _) => "it is a program, for a chain and the phase `program`",
-        (Role::Convention, _) => "it checks conventions",
+        (Role::Convention, _) => "it checks conventions: name it in a [[rule]] of conventions.toml",
     };
     Err(Error::invalid(format!("`{name}` cannot run in the phase `{phase}`")).help(phases))
 }

@@ -3,7 +3,7 @@
 use super::LoadPlan;
 use super::overlap::Filter;
 use crate::model::{Error, Table, TableKind};
-use crate::project::{Problems, Project};
+use crate::project::{Problem, Problems, Project, Severity};
 
 pub fn check(project: &Project, loads: &[LoadPlan], problems: &Problems) {
     for loads in loads.chunk_by(|a, b| a.target.name == b.target.name) {
@@ -92,7 +92,12 @@ pub fn report_unfilled(project: &Project, loads: &[LoadPlan], problems: &Problem
         let table = &object.table;
         let feeding: Vec<&LoadPlan> = loads.iter().filter(|load| load.target.name == table.name).collect();
         if feeding.is_empty() {
-            problems.warning(Error::invalid(format!("nothing loads `{}`", table.name)), &object.place);
+            let error = Error::invalid(format!("nothing loads `{}`", table.name))
+                .help("remove it, or add a transformation to it");
+            problems.add(
+                Problem::finding(Severity::Warning, "unused", format!("{}.{}", table.kind, table.name), error),
+                &object.place,
+            );
             continue;
         }
         for position in table.data().filter(|&position| feeding.iter().all(|load| !load.holder.writes[position])) {

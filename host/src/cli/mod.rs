@@ -14,11 +14,13 @@ mod migrate;
 mod monitor;
 mod output;
 mod plugin;
+mod release;
 mod report;
 mod run;
 mod sql;
 mod status;
 mod steps;
+mod test;
 mod upkeep;
 mod workspace;
 
@@ -61,8 +63,8 @@ const EXIT_CODES: &str = "Exit codes: 0 done, or nothing to do; 1 data or a rout
 enum Command {
     /// Start a project, if you like from a sample file
     Init(init::Arguments),
-    /// Check the project, its customizing and its plugins
-    Check,
+    /// Check the project, its customizing, its plugins and its conventions
+    Check(check::Arguments),
     /// Check a file as a load of its source would, and report every kind of fault
     CheckFile(check_file::Arguments),
     /// Show what `run` would do, with real counts, and change nothing
@@ -109,6 +111,12 @@ enum Command {
     /// Start, build and list plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// Run the project's cases, each in a scratch warehouse
+    Test(test::Arguments),
+    /// Check and test the project, and only then write it into a package
+    Release(release::ToRelease),
+    /// Install a package as the project, wholly or not at all
+    Deploy(release::ToDeploy),
 }
 
 pub fn main() -> ExitCode {
@@ -135,7 +143,9 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(arguments: Arguments, command: String, output: &Output) -> Result<()> {
-    if matches!(arguments.command, Command::Init(_)) {
+    // First, so that one which is refused leaves no folder behind.
+    let package = if let Command::Deploy(deploy) = &arguments.command { Some(deploy.unpack()?) } else { None };
+    if matches!(arguments.command, Command::Init(_) | Command::Deploy(_)) {
         std::fs::create_dir_all(&arguments.project).doing("create", &arguments.project)?;
     }
     let workspace = Workspace::new(arguments.project, arguments.warehouse, output)?;
@@ -144,7 +154,12 @@ fn execute(arguments: Arguments, command: String, output: &Output) -> Result<()>
         Command::Init(arguments) => init::init(workspace, &arguments),
         Command::CheckFile(arguments) => check_file::check_file(workspace, &arguments),
         Command::Errors(command) => errors::errors(workspace, &command),
-        Command::Check => check::check(workspace),
+        Command::Check(arguments) => check::check(workspace, &arguments),
+        Command::Test(arguments) => test::test(workspace, &arguments),
+        Command::Release(arguments) => release::release(workspace, &arguments),
+        Command::Deploy(arguments) => {
+            package.iter().try_for_each(|package| release::deploy(workspace, &arguments, package))
+        }
         Command::Plan(arguments) => run::run(workspace, &arguments, run::Effect::Planned),
         Command::Run(arguments) => run::run(workspace, &arguments, run::Effect::Committed),
         Command::Sql(arguments) => sql::sql(workspace, &arguments),

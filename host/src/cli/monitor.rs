@@ -148,6 +148,8 @@ fn details(request: &Request) -> String {
         printable(from),
         seconds(request.seconds),
     );
+    request.release.iter().for_each(|release| _ = writeln!(text, "release  {}", printable(release)));
+    request.plugins.iter().for_each(|(name, hash)| _ = writeln!(text, "plugin   {name} {hash}"));
     if !request.steps.is_empty() {
         let rows = request.steps.iter().map(|step| {
             let counts = [step.rows_in, step.changed, step.added, step.skipped, step.rejected].map(grouped);

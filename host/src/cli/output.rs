@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ pub struct Output {
     pub is_json: bool,
     colours: bool,
     /// Where to find the files that messages quote.
-    root: OnceLock<PathBuf>,
+    root: Mutex<Option<PathBuf>>,
     state: Mutex<State>,
 }
 
@@ -32,11 +32,11 @@ struct State {
 impl Output {
     pub fn new(is_json: bool) -> Self {
         let colours = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        Self { is_json, colours, root: OnceLock::new(), state: Mutex::default() }
+        Self { is_json, colours, root: Mutex::default(), state: Mutex::default() }
     }
 
     pub fn quote_from(&self, root: &Path) {
-        self.root.get_or_init(|| root.into());
+        *lock(&self.root) = Some(root.into());
     }
 
     /// Writes part of the result. False once nobody reads it any more.
@@ -65,13 +65,18 @@ impl Output {
     pub fn error(&self, error: &Error) {
         self.fail(error.kind);
         lock(&self.state).errors.push(error.clone());
-        self.show(if error.kind == Failure::Held { "held" } else { "error" }, error);
+        self.show(if error.kind == Failure::Held { "held" } else { "error" }, None, error);
     }
 
     pub fn problem(&self, problem: &Problem) {
         match problem.severity {
-            Severity::Error => self.error(&problem.error),
-            Severity::Warning => self.show("warning", &problem.error),
+            Severity::Error => {
+                self.fail(problem.error.kind);
+                lock(&self.state).errors.push(problem.error.clone());
+                self.show("error", problem.rule.as_deref(), &problem.error);
+            }
+            Severity::Warning => self.show("warning", problem.rule.as_deref(), &problem.error),
+            Severity::Exempt => {}
         }
     }
 
@@ -107,27 +112,30 @@ impl Output {
         if self.colours { format!("\x1b[1;{colour}m{word}\x1b[0m") } else { word.into() }
     }
 
-    fn show(&self, word: &str, error: &Error) {
-        let mut shown = format!("{}: {}", self.heading(word), text::printable(&error.message));
-        let mut line = |label: &str, text: &str| _ = write!(shown, "\n  {label} {}", text::printable(text));
-        if let Some(place) = &error.place {
-            line("-->", &place.to_string());
-            self.statement(place)
-                .filter(|_| error.kind == Failure::Invalid)
-                .into_iter()
-                .for_each(|statement| line("  |", &statement));
-        }
-        error.rows.iter().for_each(|row| line("-->", &row.to_string()));
-        error.notes.iter().for_each(|note| line("note:", note));
-        error.help.iter().for_each(|help| line("help:", help));
-        self.say(&(shown + "\n"));
+    fn show(&self, word: &str, rule: Option<&str>, error: &Error) {
+        let statement =
+            error.place.as_ref().filter(|_| error.kind == Failure::Invalid).and_then(|place| self.statement(place));
+        let rule = rule.map(|rule| format!("[{rule}]")).unwrap_or_default();
+        self.say(&format!("{}{rule}: {}\n", self.heading(word), describe(error, statement)));
     }
 
     /// The line of a project file at `place`.
     fn statement(&self, place: &Place) -> Option<String> {
-        let text = crate::formats::read_text(&self.root.get()?.join(&place.file)).ok()?;
+        let text = crate::formats::read_text(&lock(&self.root).as_ref()?.join(&place.file)).ok()?;
         Some(text::shortened(&text.lines().nth(place.line?.checked_sub(1)? as usize)?.trim().replace('\t', " "), 200))
     }
+}
+
+/// An error in full. `statement` is the line at its place.
+pub fn describe(error: &Error, statement: Option<String>) -> String {
+    let mut shown = text::printable(&error.message);
+    let mut line = |label: &str, text: &str| _ = write!(shown, "\n  {label} {}", text::printable(text));
+    error.place.iter().for_each(|place| line("-->", &place.to_string()));
+    statement.iter().for_each(|statement| line("  |", statement));
+    error.rows.iter().for_each(|row| line("-->", &row.to_string()));
+    error.notes.iter().for_each(|note| line("note:", note));
+    error.help.iter().for_each(|help| line("help:", help));
+    shown
 }
 
 /// Lays rows out under their headings. A heading that starts with `>` aligns its column to the right.

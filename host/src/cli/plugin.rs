@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Workspace;
 use crate::model::{Error, Result};
-use crate::project::{Problems, Project};
+use crate::project::{Paths, Problems, Project};
 use crate::sandbox::{self, Declared, FOLDER, Plugin, Role, Sandbox, Signature, Yields};
 
 #[derive(clap::Subcommand)]
@@ -50,14 +50,15 @@ pub fn plugin(workspace: &Workspace<'_>, command: &Command) -> Result<()> {
         }
         Command::List => {
             // A project with errors still has plugins to look at, and may need just that.
-            let project = Project::read(&workspace.root, &Problems::default()).unwrap_or_default();
+            let project = Project::read(&workspace.root, Paths::Confined, &Problems::default()).unwrap_or_default();
             let sandbox = Sandbox::new(&workspace.root, &project.settings, 1);
             let plugins: Vec<_> = sandbox
                 .built()
                 .iter()
                 .filter_map(|name| sandbox.plugin(name).map_err(|error| output.error(&error)).ok())
                 .collect();
-            let json = |plugin: &Plugin| json!({ "name": plugin.name, "hash": format!("{:032x}", plugin.hash), "routines": plugin.signatures });
+            let json =
+                |plugin: &Plugin| json!({ "name": plugin.name, "hash": plugin.sha256, "routines": plugin.signatures });
             let described = plugins
                 .iter()
                 .flat_map(|plugin| plugin.signatures.iter().map(|signature| describe(&plugin.name, signature)));

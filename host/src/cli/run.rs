@@ -10,12 +10,12 @@ use serde_json::json;
 use super::monitor::{chain_table, requests_table};
 use super::workspace::fixed_time;
 use super::{Workspace, plugin};
-use crate::chain;
-use crate::check::{ChainPlan, LoadPlan, Plan};
+use crate::chain::Work;
 use crate::load::{Event, Options, Runner};
 use crate::model::parallel::lock;
 use crate::model::text::{counted, grouped, printable, seconds};
-use crate::model::{Counts, Error, Result, stop};
+use crate::model::{Counts, Result, stop};
+use crate::project::window;
 use crate::warehouse::{Level, Request, Status, Warehouse};
 
 #[derive(clap::Args)]
@@ -58,11 +58,6 @@ impl Threads {
     }
 }
 
-fn window(text: &str) -> Result<[String; 2], &'static str> {
-    let ends = text.split_once("..").map(|(first, last)| [first.trim().to_owned(), last.trim().to_owned()]);
-    ends.filter(|ends| !ends.contains(&String::new())).ok_or("give the first and the last period, as in 202612..202621")
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     Committed,
@@ -86,19 +81,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments, effect: Effect) -> 
     };
     let (plan, warnings) = workspace.plan(threads)?;
     warnings.iter().for_each(|warning| output.problem(warning));
-    let chains = chains(&plan, arguments)?;
-    let mut loads = if chains.is_empty() { plan.select(&arguments.names)? } else { plan.loads.iter().collect() };
-    options.check(&loads)?;
-    if arguments.no_transfer {
-        let reads_files = |load: &&LoadPlan| !load.is_full && load.from.table().is_none();
-        if let Some(load) = loads.iter().find(|load| !reads_files(load) && arguments.names.contains(&load.name)) {
-            return Err(Error::invalid(format!(
-                "`--no-transfer` is for delta loads from files, which `{}` is not",
-                load.name
-            )));
-        }
-        loads.retain(reads_files);
-    }
+    let work = Work::select(&plan, &arguments.names, &options, arguments.resume)?;
     let warehouse =
         if effect == Effect::Planned { Warehouse::scratch(&workspace.warehouse)? } else { workspace.write()? };
 
@@ -115,16 +98,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments, effect: Effect) -> 
             lock(&requests).push(request.clone());
         }
     };
-    let (runner, mut runs) =
-        (Runner { plan: &plan, warehouse: &warehouse, options: &options, observer: &observer }, Vec::new());
-    if chains.is_empty() {
-        runner.run(&loads);
-    }
-    for chain in chains.into_iter().take_while(|_| !stop::is_asked()) {
-        runs.extend(
-            chain::run(&runner, chain, arguments.resume).map_err(|error| output.error(&error)).unwrap_or_default(),
-        );
-    }
+    let runs = work.run(&Runner { plan: &plan, warehouse: &warehouse, options: &options, observer: &observer });
     bar.finish_and_clear();
     if let Some(error) = stop::check().err().filter(|_| output.errors().is_empty()) {
         output.error(&error);
@@ -146,29 +120,6 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments, effect: Effect) -> 
     };
     output.result(json, text);
     Ok(())
-}
-
-/// The chains that are named. They and loads do not mix.
-fn chains<'a>(plan: &'a Plan, arguments: &Arguments) -> Result<Vec<&'a ChainPlan>> {
-    let chains: Vec<&ChainPlan> = arguments.names.iter().filter_map(|name| plan.chain(name)).collect();
-    let other = arguments.names.iter().find(|name| plan.chain(name).is_none());
-    let known = || plan.chains.iter().map(|chain| &chain.name);
-    match other {
-        Some(name) if !plan.chains.is_empty() && plan.select(std::slice::from_ref(name)).is_err() => {
-            Err(Error::unknown("load or chain", name, plan.loads.iter().map(|load| &load.name).chain(known())))
-        }
-        Some(name) if !chains.is_empty() => {
-            Err(Error::invalid(format!("`{name}` is not a chain"))
-                .help("run loads and chains apart, or make it a step"))
-        }
-        _ if arguments.resume && chains.is_empty() => {
-            Err(Error::invalid("`--resume` needs a chain").help("loads always go on from where they are"))
-        }
-        _ if arguments.no_transfer && !chains.is_empty() => {
-            Err(Error::invalid("`--no-transfer` is for loads, not for chains"))
-        }
-        _ => Ok(chains),
-    }
 }
 
 /// Drawn only if standard error is a terminal.

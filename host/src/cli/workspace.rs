@@ -9,8 +9,9 @@ use signal_hook::flag;
 
 use super::Output;
 use crate::check::{self, Plan};
-use crate::model::{Error, Result, stop, text};
-use crate::project::{Problem, Problems, Project, Severity};
+use crate::model::{Error, Place, Result, stop, text};
+use crate::project::{Paths, Problem, Problems, Project};
+use crate::release;
 use crate::sandbox::Sandbox;
 use crate::warehouse::Warehouse;
 
@@ -40,32 +41,43 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn require_project(&self) -> Result<()> {
-        Project::require(&self.root)
+        release::reading(&self.root).and_then(|_| Project::require(&self.root))
     }
 
     /// The project as it is written, for commands that need none of its loads.
     pub fn project(&self) -> Result<Project> {
         let problems = Problems::default();
-        let project = Project::read(&self.root, &problems)?;
+        let _reading = release::reading(&self.root)?;
+        let project = Project::read(&self.root, Paths::Confined, &problems)?;
         self.require_sound(&problems.into_sorted()).map(|()| project)
     }
 
     /// The plan with all its problems. `threads` routines can then run at once.
-    pub fn checked(&self, threads: usize, problems: &Problems) -> Result<Plan> {
-        let project = Project::read(&self.root, problems)?;
-        Ok(check::check(&project, &Sandbox::new(&self.root, &project.settings, threads), problems))
+    pub fn checked(&self, paths: Paths, threads: usize, problems: &Problems) -> Result<Plan> {
+        let _reading = release::reading(&self.root)?;
+        let project = Project::read(&self.root, paths, problems)?;
+        let plan = check::check(&project, &Sandbox::new(&self.root, &project.settings, threads), problems);
+        let (release, changed) = release::running(&project)?.unzip();
+        for file in changed.unwrap_or_default() {
+            let error = Error::invalid(
+                "this is not as it was deployed, so requests are recorded with `+changed` after their release",
+            );
+            problems.warning(error.help("deploy a release again"), &Place::file(file));
+        }
+        Ok(Plan { release, ..plan })
     }
 
     /// A plan that can run, and the warnings about it.
     pub fn plan(&self, threads: usize) -> Result<(Plan, Vec<Problem>)> {
         let problems = Problems::default();
-        let plan = self.checked(threads, &problems)?;
+        let plan = self.checked(Paths::FromEnvironment, threads, &problems)?;
         let problems = problems.into_sorted();
         self.require_sound(&problems).map(|()| (plan, problems))
     }
 
-    fn require_sound(&self, problems: &[Problem]) -> Result<()> {
-        let errors: Vec<&Problem> = problems.iter().filter(|problem| problem.severity == Severity::Error).collect();
+    /// Shows the errors among the problems, and fails if there are any.
+    pub fn require_sound(&self, problems: &[Problem]) -> Result<()> {
+        let errors: Vec<&Problem> = problems.iter().filter(|problem| problem.is_error()).collect();
         errors.iter().for_each(|problem| self.output.problem(problem));
         if errors.is_empty() {
             Ok(())

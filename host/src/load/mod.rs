@@ -40,7 +40,7 @@ pub use verify::{Finding, Verdict};
 use self::request::{Attempt, Replay};
 use crate::check::{From, LoadPlan, Plan};
 use crate::model::{Counts, Error, Field, Result, Table, stop, text};
-use crate::sql::Environment;
+use crate::sql::{self, Environment};
 use crate::warehouse::{Commit, Effort, Entry, Request, Status, Warehouse};
 
 #[derive(Default)]
@@ -186,6 +186,14 @@ impl Runner<'_> {
             .help(format!("first run `afterimage activate {name}`, or drop them with `afterimage undo {first}`")))
     }
 
+    /// A query over what has been committed.
+    pub fn query(&self, query: &str) -> Result<sql::Answer> {
+        let (plan, warehouse) = (self.plan, Warehouse::read(self.warehouse.folder())?);
+        let tables: Vec<Table> = plan.tables.iter().map(|table| table.value.clone()).collect();
+        let environment = Environment::after(&warehouse, None, self.options.now(), &plan.fiscal_years)?;
+        sql::query(query, &tables, &plan.views, warehouse, &environment)
+    }
+
     /// What the formulas of the next request see.
     fn environment(&self) -> Result<Environment> {
         Environment::after(
@@ -205,7 +213,7 @@ impl Runner<'_> {
         commit: impl FnOnce(&mut Request) -> Result<()>,
     ) -> Result<Request> {
         let mut request =
-            Request { id: self.warehouse.next_request()?, ..new_request(name, target, from, self.options.now()) };
+            Request { id: self.warehouse.next_request()?, ..self.new_request(name, target, from, self.options.now()) };
         let clock = Instant::now();
         self.warehouse.atomically(|| {
             commit(&mut request)?;
@@ -224,7 +232,8 @@ impl Runner<'_> {
         make: impl FnOnce(&Attempt<'_, 'l>, &mut Request) -> Result<Commit<'l>>,
     ) -> Request {
         let (clock, now) = (Instant::now(), self.options.now());
-        let mut request = new_request(&load.name, &load.target.name, from, now);
+        let mut request = self.new_request(&load.name, &load.target.name, from, now);
+        request.plugins = load.pipeline.routines().map(|bound| bound.routine.plugin.name_and_sha256()).collect();
         if load.target.keeping.is_manual && replay.is_none() {
             request.status = Status::Queued;
         }
@@ -245,6 +254,24 @@ impl Runner<'_> {
         request
     }
 
+    fn new_request(&self, load: &str, target: &str, from: &str, now: DateTime<Utc>) -> Request {
+        Request {
+            id: 0,
+            load: load.into(),
+            target: target.into(),
+            status: Status::Ok,
+            rows: Counts::default(),
+            from: from.into(),
+            started: text::moment(now),
+            seconds: 0.0,
+            release: self.plan.release.clone(),
+            plugins: Default::default(),
+            steps: Vec::new(),
+            messages: Vec::new(),
+            error: None,
+        }
+    }
+
     /// Tells of a request, and records it if it is not good.
     fn finish(&self, request: &Request, entry: Option<Entry>) -> Result<()> {
         (self.observer)(Event::Finished(request));
@@ -255,22 +282,6 @@ impl Runner<'_> {
         // First, because it may be what frees the disk.
         self.warehouse.remove_garbage()?;
         self.warehouse.record(request, entry.as_ref())
-    }
-}
-
-fn new_request(load: &str, target: &str, from: &str, now: DateTime<Utc>) -> Request {
-    Request {
-        id: 0,
-        load: load.into(),
-        target: target.into(),
-        status: Status::Ok,
-        rows: Counts::default(),
-        from: from.into(),
-        started: text::moment(now),
-        seconds: 0.0,
-        steps: Vec::new(),
-        messages: Vec::new(),
-        error: None,
     }
 }
 

@@ -32,6 +32,7 @@ impl Runner<'_> {
         let context =
             Context { environment: self.environment()?, tables: tables.collect::<Result<_>>()?, ..Context::default() };
         self.act(step, "", &routine.routine.name(), |request| {
+            request.plugins.extend([routine.routine.plugin.name_and_sha256()]);
             let effects = routine.run_program(&context)?;
             request.messages.extend(effects.messages.into_iter().take(20));
             self.set_control(request, effects.control)

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::pending::Reason;
 use super::request::Replay;
-use super::{Runner, deliveries, new_request};
+use super::{Runner, deliveries};
 use crate::activate::Slices;
 use crate::check::{From, LoadPlan};
 use crate::model::{Counts, Error, Result, Table, TableKind};
@@ -28,7 +28,9 @@ impl<'a> Runner<'a> {
         self.plan.loads_into(&table.name).try_for_each(|load| self.admit(load))?;
         self.require_no_queue(table)?;
         let requests = self.requests_of(table)?;
-        let mut request = new_request("rebuild", &table.name, "its history", self.options.now());
+        let mut request = self.new_request("rebuild", &table.name, "its history", self.options.now());
+        let routines = self.plan.loads_into(&table.name).flat_map(|load| load.pipeline.routines());
+        request.plugins = routines.map(|bound| bound.routine.plugin.name_and_sha256()).collect();
         let rebuilt = warehouse.atomically(|| {
             let emptied = warehouse.empty(table)?;
             Counts { read: request.rows.read, filtered: request.rows.filtered, .. } =

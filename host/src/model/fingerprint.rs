@@ -26,6 +26,11 @@ pub fn contents<'a>(columns: impl IntoIterator<Item = (&'a str, &'a ArrayRef)>, 
     sums(columns, rows)
 }
 
+/// For files that others must be able to check.
+pub fn sha256(bytes: &[u8]) -> String {
+    format!("{:x}", <sha2::Sha256 as sha2::Digest>::digest(bytes))
+}
+
 trait Sum: Copy + Default {
     fn hash(value: &[u8], seed: u64) -> Self;
     fn plus(self, hash: Self) -> Self;

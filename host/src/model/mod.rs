@@ -16,6 +16,7 @@ pub mod text;
 
 pub use error::{BadRow, Error, Failure, IoContext, Place, Result, choice};
 pub use field::{Field, FieldType};
+pub use fingerprint::sha256;
 pub use limit::Limit;
 pub use packet::{Counts, Fault, Mode, Packet, RECORDMODE, REQUEST, Row};
 pub use table::{Aggregate, Keeping, Table, TableKind};

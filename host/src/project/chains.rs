@@ -1,7 +1,7 @@
 //! `[chain.NAME]`.
 
 use super::document::{Node, Section};
-use super::{At, Object};
+use super::{At, Object, Paths};
 use crate::model::{Error, Place};
 
 #[derive(Debug, Clone)]
@@ -55,9 +55,9 @@ pub enum Does {
 const KINDS: [&str; 9] = ["load", "activate", "check", "delete", "set", "program", "export", "compact", "chain"];
 
 impl Chain {
-    pub(super) fn read(object: &Object<'_>) -> Option<Self> {
+    pub(super) fn read(object: &Object<'_>, paths: Paths) -> Option<Self> {
         let node = object.section.require("steps", "[{ name = \"stage\", load = \"stage_in\" }]")?;
-        let steps: Vec<Option<ChainStep>> = node.items().iter().map(step).collect();
+        let steps: Vec<Option<ChainStep>> = node.items().iter().map(|node| step(node, paths)).collect();
         if steps.is_empty() {
             node.refuse(Error::invalid("a chain needs at least one step"));
         }
@@ -69,7 +69,7 @@ impl Chain {
     }
 }
 
-fn step(node: &Node<'_>) -> Option<ChainStep> {
+fn step(node: &Node<'_>, paths: Paths) -> Option<ChainStep> {
     let section = node.section()?;
     let name = section.require("name", "\"stage\"").and_then(|node| node.text());
     let given: Vec<_> = KINDS.into_iter().filter_map(|kind| Some((kind, section.get(kind)?))).collect();
@@ -88,7 +88,7 @@ fn step(node: &Node<'_>) -> Option<ChainStep> {
         );
         return None;
     };
-    let (does, needs_any) = (does(kind, what), any.is_some());
+    let (does, needs_any) = (does(kind, what, paths), any.is_some());
     Some(ChainStep {
         name: name?.value,
         place: node.place.clone(),
@@ -99,7 +99,7 @@ fn step(node: &Node<'_>) -> Option<ChainStep> {
     })
 }
 
-fn does(kind: &str, node: &Node<'_>) -> Option<Does> {
+fn does(kind: &str, node: &Node<'_>, paths: Paths) -> Option<Does> {
     let name = || node.text().map(|text| text.value);
     let names = || {
         let names: Vec<String> = node.texts().into_iter().map(|name| name.value).collect();
@@ -132,7 +132,9 @@ fn does(kind: &str, node: &Node<'_>) -> Option<Does> {
                 Some(table) => table.text().map(|table| crate::model::text::select_all(&table)),
                 None => text(&section, "query", "\"select …\""),
             };
-            let to = text(&section, "to", "\"outbox/items.csv\"");
+            let to = section
+                .require("to", "\"outbox/items.csv\"")
+                .and_then(|node| node.read(|path| paths.expand(path, str::to_owned)));
             section.finish();
             Does::Export { query: query?, to: to? }
         }

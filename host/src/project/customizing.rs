@@ -10,6 +10,14 @@ use super::Problems;
 use super::sheet::{self, Cells, FOLDER};
 use crate::model::{Error, Place, Result, choice, text};
 
+/// All files of customizing.
+pub const CUSTOMIZING: [&str; 4] = [
+    "customizing/conversions.csv",
+    "customizing/lookups.csv",
+    "customizing/routines.csv",
+    "customizing/partitions.csv",
+];
+
 #[derive(Debug, Clone)]
 pub struct StepRow {
     pub place: Place,
@@ -31,6 +39,21 @@ pub enum Phase {
     Expert,
     End,
     Program,
+    /// Of conventions.toml, not of a table.
+    Convention,
+}
+
+impl Phase {
+    /// The first two are for all steps, and the first six for loads.
+    pub(super) const WORDS: [(&str, Self); 7] = [
+        ("start", Self::Start),
+        ("end", Self::End),
+        ("filter", Self::Filter),
+        ("rule", Self::Rule),
+        ("expert", Self::Expert),
+        ("check", Self::Check),
+        ("program", Self::Program),
+    ];
 }
 
 #[derive(Debug, Clone)]
@@ -54,6 +77,10 @@ pub enum OnFail {
     Reject,
     Null,
     Warn,
+}
+
+impl OnFail {
+    pub(super) const WORDS: [(&str, Self); 3] = [("reject", Self::Reject), ("null", Self::Null), ("warn", Self::Warn)];
 }
 
 #[derive(Debug, Clone)]
@@ -80,6 +107,25 @@ pub struct Routine {
     pub name: String,
     pub parameters: BTreeMap<String, String>,
     pub grants: Vec<String>,
+}
+
+impl Routine {
+    /// From `plugin::routine`, without parameters or grants.
+    pub(super) fn named(text: &str) -> Result<Self> {
+        let is_plain = |name: &str| {
+            !name.is_empty()
+                && name.chars().all(|character| character.is_ascii_alphanumeric() || "_-".contains(character))
+        };
+        let names = text.split_once("::").filter(|(plugin, name)| is_plain(plugin) && is_plain(name));
+        let names = names.ok_or_else(|| {
+            Error::invalid(format!("`{text}` does not name a routine")).help("write `plugin::routine`")
+        })?;
+        Ok(Self { plugin: names.0.into(), name: names.1.into(), parameters: BTreeMap::new(), grants: Vec::new() })
+    }
+
+    pub fn full_name(&self) -> String {
+        format!("{}::{}", self.plugin, self.name)
+    }
 }
 
 impl StepRow {
@@ -153,19 +199,10 @@ pub(super) fn read(root: &Path, problems: &Problems) -> Vec<StepRow> {
 
 impl Cells<'_> {
     fn step(&self, table: &Layout, is_active: bool) -> Option<StepRow> {
-        use Phase::{Check, End, Expert, Filter, Program, Rule, Start};
-        let phases = [
-            ("start", Start),
-            ("end", End),
-            ("filter", Filter),
-            ("rule", Rule),
-            ("expert", Expert),
-            ("check", Check),
-            ("program", Program),
-        ];
+        let phases = &Phase::WORDS;
         let is_routine = table.required.contains(&"routine");
         let phase = self.require("phase").and_then(|_| {
-            self.read("phase", |phase| choice("phase", phase, if is_routine { &phases } else { &phases[..2] }))
+            self.read("phase", |phase| choice("phase", phase, if is_routine { phases } else { &phases[..2] }))
         });
         let seq = self.read("seq", |seq| {
             // Spreadsheets and data frames may write 10 as 10.0.
@@ -186,8 +223,7 @@ impl Cells<'_> {
 
 fn conversion(cells: &Cells<'_>) -> Option<StepKind> {
     let (field, action) = (cells.require("field"), cells.require("action"));
-    let on_fail =
-        cells.choose("on_fail", &[("reject", OnFail::Reject), ("null", OnFail::Null), ("warn", OnFail::Warn)]);
+    let on_fail = cells.choose("on_fail", &OnFail::WORDS);
     Some(StepKind::Conversion(Conversion {
         field: field?,
         action: action?,
@@ -215,20 +251,9 @@ fn routine(cells: &Cells<'_>) -> Option<StepKind> {
         };
         pairs(text)?.into_iter().map(valued).collect()
     });
-    let names = cells.read("routine", |text| {
-        let is_plain = |name: &str| {
-            !name.is_empty()
-                && name.chars().all(|character| character.is_ascii_alphanumeric() || "_-".contains(character))
-        };
-        let names = text.split_once("::").filter(|(plugin, name)| is_plain(plugin) && is_plain(name));
-        let names = names.ok_or_else(|| {
-            Error::invalid(format!("`{text}` does not name a routine")).help("write `plugin::routine`")
-        })?;
-        Ok((names.0.into(), names.1.into()))
-    });
+    let named = cells.read("routine", Routine::named);
     let grants = cells.get("grants").split([' ', ',']).filter(|grant| !grant.is_empty()).map(String::from).collect();
-    let (plugin, name) = names?;
-    Some(StepKind::Routine(Routine { plugin, name, parameters: parameters?, grants }))
+    Some(StepKind::Routine(Routine { parameters: parameters?, grants, ..named? }))
 }
 
 /// Reads `a=1 b = "two words" c`. Spreadsheets turn typed quotes into curly ones, which count too.

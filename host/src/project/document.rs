@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::path::Path;
 use std::str::FromStr;
 
+use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
 use super::{At, Problems};
@@ -95,6 +96,10 @@ impl<'a> Section<'a> {
         entries.into_iter().map(|(key, value)| (key.get_ref().to_string(), self.node(key, value.get_ref()))).collect()
     }
 
+    pub fn json(&self) -> Value {
+        Value::Object(self.entries().into_iter().map(|(key, node)| (key, node.json())).collect())
+    }
+
     /// Reports the keys that nobody asked for.
     pub fn finish(&self) {
         let mut known = self.known.take();
@@ -168,6 +173,22 @@ impl<'a> Node<'a> {
 
     pub fn choose<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
         self.read(|text| choice(&format!("`{}` called", self.key), text, choices))
+    }
+
+    pub fn as_boolean(&self) -> Option<bool> {
+        self.value.as_bool()
+    }
+
+    fn json(&self) -> Value {
+        match self.value {
+            DeValue::Table(_) => self.section().map(|table| table.json()).unwrap_or_default(),
+            DeValue::Array(_) => self.items().iter().map(Self::json).collect(),
+            DeValue::Boolean(value) => (*value).into(),
+            _ => self
+                .scalar()
+                .map(|text| text.parse().ok().filter(|_| self.is_number()).unwrap_or(Value::String(text)))
+                .unwrap_or_default(),
+        }
     }
 
     pub fn boolean(&self) -> Option<bool> {

@@ -1,13 +1,16 @@
 //! A project as its files state it, with the place of each statement. Names are not yet resolved.
 
+mod cases;
 mod chains;
 mod contract;
+mod conventions;
 mod customizing;
 mod document;
 mod fields;
 mod files;
 mod flows;
 mod names;
+mod paths;
 mod problems;
 mod schemes;
 mod settings;
@@ -18,20 +21,23 @@ mod tables;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+pub use cases::{Case, CaseStep, window};
 pub use chains::{Chain, ChainStep, Does, On};
 pub use contract::{Cursor, Delivers, Expect, Extent, retention};
-pub use customizing::{Conversion, Lookup, OnFail, OnMiss, Phase, Routine, StepKind, StepRow};
+pub use conventions::{Conventions, OwnRule, RequiredStep, Rules, placeholders};
+pub use customizing::{CUSTOMIZING, Conversion, Lookup, OnFail, OnMiss, Phase, Routine, StepKind, StepRow};
 pub use fields::Unit;
 pub use files::{matching_files, natural_order};
 pub use flows::{Filter, Load, Transformation};
 pub use names::{FileNames, parse_value};
+pub use paths::Paths;
 pub use problems::{At, Problem, Problems, Severity};
 pub use schemes::SchemeRows;
 pub use settings::Settings;
 pub use sources::{ModeColumn, ROWS, Source};
 pub use tables::TableObject;
 
-use crate::model::{Error, Place, Result};
+use crate::model::{Error, Field, Place, Result};
 use afterimage_sql::View;
 use document::{Document, Section, Text};
 use fields::Shapes;
@@ -42,7 +48,13 @@ pub const MAIN_FILE: &str = "afterimage.toml";
 #[derive(Debug, Default)]
 pub struct Project {
     pub root: PathBuf,
+    pub paths: Paths,
+    /// Those of objects and of customizing.
+    pub files: Vec<String>,
+    /// The patterns that name further files of objects.
+    pub includes: Vec<String>,
     pub settings: Settings,
+    pub declared: Vec<Declared>,
     pub sources: Vec<Source>,
     pub tables: Vec<TableObject>,
     pub transformations: Vec<Transformation>,
@@ -53,6 +65,23 @@ pub struct Project {
     /// The active rows of the customizing tables, in order.
     pub steps: Vec<StepRow>,
     pub broken: Vec<String>,
+}
+
+/// An object of any kind, as it is written.
+#[derive(Debug)]
+pub struct Declared {
+    pub kind: &'static str,
+    pub name: String,
+    pub place: Place,
+    pub keys: serde_json::Value,
+    /// With those that `like` brings.
+    pub fields: Vec<At<Field>>,
+}
+
+impl Declared {
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.keys[key].as_str()
+    }
 }
 
 fn view(object: &Object<'_>) -> Option<At<View>> {
@@ -80,12 +109,18 @@ impl Project {
     }
 
     /// Fails only if there is no project in `root`. All else goes to `problems`.
-    pub fn read(root: &Path, problems: &Problems) -> Result<Self> {
+    pub fn read(root: &Path, paths: Paths, problems: &Problems) -> Result<Self> {
         Self::require(root)?;
-        let mut project = Self { root: root.into(), ..Self::default() };
+        let mut project = Self { root: root.into(), paths, ..Self::default() };
         let main_text = Text::read(root, MAIN_FILE, problems);
         let main = main_text.as_ref().map(|text| Document::parse(text, problems));
-        let texts: Vec<Text> = main.iter().flat_map(|main| included(root, main, problems)).collect();
+        let patterns = main.iter().filter_map(|main| main.top(problems).get("include")).flat_map(|node| node.texts());
+        let patterns: Vec<At<String>> = patterns.collect();
+        let files = included(root, &patterns, problems);
+        let texts: Vec<Text> = files.iter().filter_map(|file| Text::read(root, file, problems)).collect();
+        let customizing = CUSTOMIZING.into_iter().filter(|file| root.join(file).exists());
+        project.files = customizing.chain([MAIN_FILE]).map(String::from).chain(files).collect();
+        project.includes = patterns.into_iter().map(|pattern| pattern.value).collect();
         let documents: Vec<_> =
             main.into_iter().chain(texts.iter().map(|text| Document::parse(text, problems))).collect();
         // After a syntax error, objects are missing or mangled, and each would be reported again.
@@ -118,10 +153,10 @@ impl Project {
         for object in objects {
             object.section.get("description").and_then(|node| node.text());
             let added = match object.kind {
-                "source" => Source::read(object, &shapes).map(|source| self.sources.push(source)),
+                "source" => Source::read(object, &shapes, self.paths).map(|source| self.sources.push(source)),
                 "transformation" => Transformation::read(object).map(|read| self.transformations.push(read)),
                 "load" => Load::read(object).map(|load| self.loads.push(load)),
-                "chain" => Chain::read(object).map(|chain| self.chains.push(chain)),
+                "chain" => Chain::read(object, self.paths).map(|chain| self.chains.push(chain)),
                 "view" => view(object).map(|view| self.views.push(view)),
                 _ => TableObject::read(object, &shapes, self).map(|table| self.tables.push(table)),
             };
@@ -129,22 +164,39 @@ impl Project {
                 self.broken.push(object.name.clone());
             }
             object.section.finish();
+            let shape =
+                shapes.of(&object.name).filter(|_| matches!(object.kind, "source" | "journal" | "store" | "cube"));
+            let fields = shape
+                .iter()
+                .flat_map(|shape| &shape.columns)
+                .map(|column| At { value: column.field.clone(), place: column.place.clone() });
+            let (Object { kind, name, section, .. }, fields) = (object, fields.collect());
+            self.declared.push(Declared {
+                kind,
+                name: name.clone(),
+                place: section.place.clone(),
+                keys: section.json(),
+                fields,
+            });
         }
         self.tables.iter_mut().for_each(|table| table.settle_aggregates(&self.transformations, problems));
     }
 }
 
-fn included(root: &Path, main: &Document<'_>, problems: &Problems) -> Vec<Text> {
+fn included(root: &Path, patterns: &[At<String>], problems: &Problems) -> Vec<String> {
     let mut files: Vec<String> = Vec::new();
-    for pattern in main.top(problems).get("include").map(|node| node.texts()).unwrap_or_default() {
-        let Some(found) = problems.take(matching_files(root, &pattern), &pattern.place) else { continue };
+    for pattern in patterns {
+        let Some(found) = problems.take(matching_files(root, pattern), &pattern.place) else { continue };
         if found.is_empty() {
-            problems.error(Error::invalid(format!("no file matches `{}`", *pattern)), &pattern.place);
+            problems.error(Error::invalid(format!("no file matches `{}`", pattern.value)), &pattern.place);
         }
-        let new: Vec<String> = found.into_iter().filter(|file| file != MAIN_FILE && !files.contains(file)).collect();
+        let new: Vec<String> = found
+            .into_iter()
+            .filter(|file| file != MAIN_FILE && file != conventions::FILE && !files.contains(file))
+            .collect();
         files.extend(new);
     }
-    files.iter().filter_map(|file| Text::read(root, file, problems)).collect()
+    files
 }
 
 fn declared<'a>(top: &Section<'a>) -> Vec<Object<'a>> {

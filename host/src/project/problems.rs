@@ -27,6 +27,8 @@ impl<T> Deref for At<T> {
 pub enum Severity {
     Error,
     Warning,
+    /// It breaks a convention, for a written reason.
+    Exempt,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -34,6 +36,30 @@ pub struct Problem {
     pub severity: Severity,
     #[serde(flatten)]
     pub error: Error,
+    /// The convention that it breaks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// What breaks that, as `KIND.NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
+    /// Why it is exempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl Problem {
+    fn new(severity: Severity, error: Error) -> Self {
+        Self { severity, error, rule: None, object: None, reason: None }
+    }
+
+    /// One whose level conventions can change, and that they can exempt.
+    pub fn finding(severity: Severity, rule: &str, object: String, error: Error) -> Self {
+        Self { rule: Some(rule.into()), object: Some(object), ..Self::new(severity, error) }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
 }
 
 #[derive(Default)]
@@ -41,11 +67,11 @@ pub struct Problems(RefCell<Vec<Problem>>);
 
 impl Problems {
     pub fn error(&self, error: Error, place: &Place) {
-        self.add(Severity::Error, error, place);
+        self.add(Problem::new(Severity::Error, error), place);
     }
 
     pub fn warning(&self, error: Error, place: &Place) {
-        self.add(Severity::Warning, error, place);
+        self.add(Problem::new(Severity::Warning, error), place);
     }
 
     /// The value, or `None` with the error noted.
@@ -54,7 +80,7 @@ impl Problems {
     }
 
     pub fn has_errors(&self) -> bool {
-        self.0.borrow().iter().any(|problem| problem.severity == Severity::Error)
+        self.0.borrow().iter().any(Problem::is_error)
     }
 
     /// In the order of files and lines, each once.
@@ -65,9 +91,13 @@ impl Problems {
         problems
     }
 
-    fn add(&self, severity: Severity, mut error: Error, place: &Place) {
-        error.kind = Failure::Invalid;
-        error.place.get_or_insert_with(|| place.clone());
-        self.0.borrow_mut().push(Problem { severity, error });
+    pub fn add(&self, mut problem: Problem, place: &Place) {
+        problem.error.kind = Failure::Invalid;
+        problem.error.place.get_or_insert_with(|| place.clone());
+        self.0.borrow_mut().push(problem);
+    }
+
+    pub fn revise(&self, change: impl FnMut(&mut Problem)) {
+        self.0.borrow_mut().iter_mut().for_each(change);
     }
 }

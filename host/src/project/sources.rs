@@ -2,7 +2,7 @@
 
 use super::document::{Node, Section};
 use super::fields::{Shapes, Unit};
-use super::{Cursor, Delivers, Expect, Extent, FileNames, Object};
+use super::{Cursor, Delivers, Expect, Extent, FileNames, Object, Paths};
 use crate::formats::{Column, Dialect};
 use crate::model::{Error, Field, FieldType, Mode, RECORDMODE, Result};
 
@@ -35,7 +35,7 @@ pub struct ModeColumn {
 }
 
 impl Source {
-    pub(super) fn read(object: &Object<'_>, shapes: &Shapes) -> Option<Self> {
+    pub(super) fn read(object: &Object<'_>, shapes: &Shapes, paths: Paths) -> Option<Self> {
         let section = &object.section;
         section.get("layer").and_then(|node| node.text());
         let files = section.require("files", "\"inbox/*.csv\"");
@@ -63,7 +63,8 @@ impl Source {
         recordmode.iter_mut().for_each(|mode| mode.column.field = Field::new(RECORDMODE, FieldType::Text(None)));
 
         let fields: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
-        let files = files.and_then(|node| node.read(|files| FileNames::new(files, &fields)));
+        let files = files
+            .and_then(|node| node.read(|files| FileNames::new(&paths.expand(files, glob::Pattern::escape)?, &fields)));
         let cursor = cursor.and_then(|node| Cursor::read(&node, &fields));
         let (mut files, delivers) = (files?, delivers?);
         files.date_format = dialect.date_format.clone();

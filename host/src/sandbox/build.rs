@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{FOLDER, plugin, scaffold};
+use super::{FOLDER, plugin, provenance, scaffold};
 use crate::model::{Error, IoContext, Result};
 
 const TARGET: &str = "wasm32-unknown-unknown";
@@ -62,8 +62,9 @@ pub fn build(root: &Path, name: &str) -> Result<()> {
             Error::invalid(format!("the plugin `{name}` builds no WebAssembly"))
                 .help("add `crate-type = [\"cdylib\"]` under [lib] in its Cargo.toml")
         })?;
-    let component = plugin::component(&std::fs::read(&module).doing("read", &module)?)
+    let mut component = plugin::component(&std::fs::read(&module).doing("read", &module)?)
         .map_err(|error| error.within(format!("the plugin `{name}`")))?;
+    component.extend(provenance::section(&folder)?);
     if !std::fs::read(&output).is_ok_and(|old| old == component) {
         // A run that starts meanwhile sees the old plugin or the new one, never half of one.
         let partial = output.with_extension(format!("{}.partial", std::process::id()));

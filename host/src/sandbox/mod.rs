@@ -3,6 +3,7 @@
 mod build;
 mod call;
 mod plugin;
+mod provenance;
 mod scaffold;
 mod services;
 mod signature;
@@ -19,6 +20,7 @@ use wasmtime::{Cache, CacheConfig, Config, Enabled, Engine, InstanceAllocationSt
 pub use build::{build, crates};
 pub use call::{Call, Failed, Reply, RequestInfo};
 pub use plugin::{Plugin, Routine};
+pub use provenance::require_fresh;
 pub use scaffold::scaffold;
 pub use services::{Effects, Grant, Services};
 pub use signature::{Declared, Kind, Role, Signature, Yields};
@@ -44,7 +46,7 @@ struct Limits {
 
 /// A project's plugins. Nothing is started or compiled before one is asked for.
 pub struct Sandbox {
-    folder: PathBuf,
+    root: PathBuf,
     limits: Limits,
     threads: usize,
     engine: OnceCell<Result<Engine>>,
@@ -54,21 +56,16 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn new(root: &Path, settings: &Settings, threads: usize) -> Self {
         let limits = Limits { timeout: settings.timeout, memory: settings.memory as usize };
-        Self { folder: root.join(FOLDER), limits, threads, engine: OnceCell::new(), plugins: RefCell::default() }
+        Self { root: root.into(), limits, threads, engine: OnceCell::new(), plugins: RefCell::default() }
     }
 
-    /// The names of the built plugins.
     pub fn built(&self) -> Vec<String> {
-        let files = self.folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let mut names: Vec<String> =
-            files.filter_map(|file| Some(file.to_str()?.strip_suffix(".wasm")?.to_owned())).collect();
-        names.sort();
-        names
+        built(&self.root)
     }
 
     pub fn plugin(&self, name: &str) -> Result<Arc<Plugin>> {
         let load = || {
-            let path = self.folder.join(format!("{name}.wasm"));
+            let path = self.root.join(FOLDER).join(format!("{name}.wasm"));
             match path.exists() {
                 true => Plugin::load(
                     self.engine.get_or_init(|| self.start()).as_ref().map_err(Error::clone)?,
@@ -76,7 +73,7 @@ impl Sandbox {
                     &path,
                     self.limits,
                 ),
-                false if self.folder.join(name).is_dir() => {
+                false if self.root.join(FOLDER).join(name).is_dir() => {
                     Err(Error::invalid(format!("the plugin `{name}` is not built"))
                         .help("run `afterimage plugin build`, or `run --build`"))
                 }
@@ -118,4 +115,13 @@ impl Sandbox {
         });
         ticker.map(|_| engine).map_err(|cause| Error::failed(format!("the sandbox cannot start: {cause}")))
     }
+}
+
+/// The names of the built plugins.
+pub fn built(root: &Path) -> Vec<String> {
+    let files = root.join(FOLDER).read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let mut names: Vec<String> =
+        files.filter_map(|file| Some(file.to_str()?.strip_suffix(".wasm")?.to_owned())).collect();
+    names.sort();
+    names
 }

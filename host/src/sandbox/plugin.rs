@@ -11,8 +11,8 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::bindings::{self, PluginPre};
 use super::services::State;
 use super::wire::range_fields;
-use super::{FOLDER, Limits, Role, Services, Signature, call};
-use crate::model::{Error, IoContext, Result, text};
+use super::{FOLDER, Limits, Role, Services, Signature, call, provenance};
+use crate::model::{Error, IoContext, Result, sha256, text};
 
 const PACKAGE: &str = "afterimage:plugin";
 /// The version in `plugin.wit`. A plugin loads if it has the same major version and no later minor one.
@@ -21,7 +21,10 @@ const MAX_BYTES: u64 = 64 << 20;
 
 pub struct Plugin {
     pub name: String,
+    /// Of its code alone.
     pub hash: u128,
+    /// Of its file.
+    pub sha256: String,
     pub signatures: Vec<Signature>,
     pub(super) code: PluginPre<State>,
     pub(super) limits: Limits,
@@ -61,7 +64,14 @@ impl Plugin {
                 .instantiate_pre(&component)
                 .and_then(PluginPre::new)
                 .map_err(|cause| unfit(&format!("{cause:#}")))?;
-            let mut plugin = Self { name: name.into(), hash: xxh3_128(&bytes), signatures: Vec::new(), code, limits };
+            let mut plugin = Self {
+                name: name.into(),
+                hash: xxh3_128(provenance::split(&bytes).0),
+                sha256: sha256(&bytes),
+                signatures: Vec::new(),
+                code,
+                limits,
+            };
             let described =
                 call::enter(&plugin, Arc::new(Services::none()), 0, |routines, store| routines.call_describe(store));
             plugin.signatures = described.map_err(|failed| failed.error)?.0.into_iter().map(Signature::from).collect();
@@ -69,6 +79,10 @@ impl Plugin {
             Ok(Arc::new(plugin))
         };
         load().map_err(|error| error.within(format!("{FOLDER}/{name}.wasm cannot be loaded")))
+    }
+
+    pub fn name_and_sha256(&self) -> (String, String) {
+        (self.name.clone(), self.sha256.clone())
     }
 
     pub fn routine(self: &Arc<Self>, name: &str) -> Result<Routine> {

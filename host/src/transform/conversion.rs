@@ -77,6 +77,10 @@ enum Action {
 }
 
 impl Converter {
+    pub fn require_action(name: &str) -> Result<()> {
+        choice("action", name, &NAMES).map(drop)
+    }
+
     /// Checks what can be checked without a field.
     pub fn check(row: &Conversion) -> Result<()> {
         use Name::{AlphaIn, CheckChars, CheckPattern, Default, ReplaceChars};

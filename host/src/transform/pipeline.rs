@@ -109,6 +109,14 @@ impl Pipeline {
         self.steps.iter().zip(&subset.steps).filter(|(_, runs)| **runs).map(|(step, _)| step)
     }
 
+    pub fn routines(&self) -> impl Iterator<Item = &BoundRoutine> {
+        let steps = self.steps.iter().filter_map(|step| match &step.action {
+            Action::Routine(bound) | Action::FilterRoutine(bound) => Some(bound),
+            _ => None,
+        });
+        steps.chain(&self.functions)
+    }
+
     pub fn all_input_fields(&self) -> Vec<Field> {
         self.fields(self.inputs.iter().copied())
     }

@@ -108,6 +108,11 @@ impl BoundRoutine {
         reply.rejects.first().map(refusal).map_or(Ok(reply.effects), Err)
     }
 
+    /// Runs a check of conventions over the objects of a project.
+    pub fn judge(&self, columns: &[ArrayRef], objects: usize) -> Result<Vec<crate::model::Fault>> {
+        Ok(self.start(&Context::default()).call(0, columns, objects).map_err(|failed| failed.error)?.rejects)
+    }
+
     pub(super) fn returned_bad(&self, mut error: Error) -> Error {
         error.kind = Failure::Failed;
         error.within(format!("the routine `{}` returned a bad range", self.routine.name()))

@@ -50,7 +50,7 @@ pub use change_log::ChangeLog;
 pub use compact::{Compaction, Effort};
 pub use data_file::{DataFile, Part};
 pub use difference::Difference;
-pub use disk::parent;
+pub use disk::{create_folder, fail_point, parent, sync_folder};
 pub use file_writer::Rows;
 pub use history::{Label, Newest, Period, Pointer, Receipt, Taken};
 pub use ledger::{Entry, Ledger, State};

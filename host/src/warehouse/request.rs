@@ -1,5 +1,7 @@
 //! The record of a request, as the monitor shows it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Counts, Error, Failure};
@@ -16,6 +18,12 @@ pub struct Request {
     /// In UTC, as RFC 3339.
     pub started: String,
     pub seconds: f64,
+    /// The release that the project was, if it was deployed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    /// The SHA-256 of each plugin that it ran.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub plugins: BTreeMap<String, String>,
     pub steps: Vec<StepReport>,
     pub messages: Vec<Message>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,11 +50,11 @@ pub enum Status {
 
 impl Status {
     pub fn of(error: Option<&Error>) -> Self {
-        match error.map(|error| error.kind) {
-            None => Self::Ok,
-            Some(Failure::Held) => Self::Held,
-            Some(Failure::Failed | Failure::Invalid) => Self::Failed,
-        }
+        error.map_or(Self::Ok, |error| Self::of_failure(error.kind))
+    }
+
+    pub fn of_failure(failure: Failure) -> Self {
+        if failure == Failure::Held { Self::Held } else { Self::Failed }
     }
 
     pub fn word(self) -> &'static str {

@@ -1,0 +1,183 @@
+//! `release` and `deploy`.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::check::Checked;
+use super::output::table;
+use super::run::Threads;
+use super::upkeep::with_runner;
+use super::{Workspace, plugin, test};
+use crate::model::text::{counted, printable};
+use crate::model::{Error, IoContext, Place, Result};
+use crate::project::{Paths, Problems, Project};
+use crate::release::{self, Change, Effect, Installation, Release};
+use crate::warehouse::Warehouse;
+use crate::{export, sandbox};
+
+#[derive(clap::Args)]
+pub struct ToRelease {
+    /// The package to write; by default releases/HASH.zip in the project
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Build the project's plugins first
+    #[arg(long)]
+    build: bool,
+    #[command(flatten)]
+    threads: Threads,
+}
+
+#[derive(clap::Args)]
+pub struct ToDeploy {
+    package: PathBuf,
+    /// Refuse any other release than the one whose hash starts so
+    #[arg(long, value_name = "HASH", value_parser = hash)]
+    expect: Option<String>,
+    /// Only show what would change
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    threads: Threads,
+}
+
+fn hash(text: &str) -> Result<String, &'static str> {
+    let is_hash = text.len() >= 12 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_hash.then(|| text.to_lowercase()).ok_or("give at least 12 digits of the hash that `release` printed")
+}
+
+pub fn release(workspace: &Workspace<'_>, arguments: &ToRelease) -> Result<()> {
+    if arguments.build {
+        plugin::build(workspace, &[])?;
+    }
+    let (root, problems, threads) = (&workspace.root, Problems::default(), arguments.threads.count());
+    let before = Project::read(root, Paths::Confined, &Problems::default()).and_then(|project| Release::of(&project));
+    let Checked { project, mut plan, cases } = Checked::read(workspace, threads, &problems)?;
+    for name in sandbox::crates(root) {
+        problems.take(sandbox::require_fresh(root, &name), &Place::file(format!("{}/{name}", sandbox::FOLDER)));
+    }
+    let problems = problems.into_sorted();
+    problems.iter().filter(|problem| !problem.is_error()).for_each(|problem| workspace.output.problem(problem));
+    workspace.require_sound(&problems).map_err(|error| error.within("nothing is released"))?;
+    let failed =
+        test::run(workspace, &mut plan, &cases, threads)?.iter().filter(|outcome| !outcome.failures.is_empty()).count();
+    if failed > 0 {
+        return Err(Error::failed(format!("nothing is released: {} failed", counted(failed as u64, "case"))));
+    }
+    let release = before?;
+    if release.manifest != Release::of(&project)?.manifest {
+        return Err(
+            Error::failed("nothing is released: the project has changed while it was checked").help("release again")
+        );
+    }
+
+    let id = &release.manifest.release;
+    let path = arguments.output.clone().unwrap_or_else(|| root.join(format!("releases/{}.zip", &id[..12])));
+    export::replace(&path, |write| write(&release.pack()?))?;
+    let (files, passed) = (counted(release.files.len() as u64, "file"), counted(cases.len() as u64, "case"));
+    workspace.output.result(
+        || json!({ "release": id, "package": path, "files": release.manifest.files, "cases": cases.len() }),
+        || format!("release {id}\nchecked, and {passed} passed; wrote {files} to {}", path.display()),
+    );
+    Ok(())
+}
+
+/// `package` has been verified.
+pub fn deploy(workspace: &Workspace<'_>, arguments: &ToDeploy, package: &Release) -> Result<()> {
+    let (root, problems, id) = (&workspace.root, Problems::default(), &package.manifest.release);
+    let unpacked = tempfile::TempDir::with_prefix("afterimage-").doing("create a folder in", &std::env::temp_dir())?;
+    package.write_to(unpacked.path())?;
+    let new = Project::read(unpacked.path(), Paths::FromEnvironment, &problems)?;
+    let mut plan = crate::check::check(
+        &new,
+        &sandbox::Sandbox::new(unpacked.path(), &new.settings, arguments.threads.count()),
+        &problems,
+    );
+    workspace.output.quote_from(unpacked.path());
+    workspace
+        .require_sound(&problems.into_sorted())
+        .map_err(|error| error.within("the release cannot run here, so nothing is installed"))?;
+    plan.root.clone_from(root);
+    let effects = with_runner(&plan, &Warehouse::scratch(&workspace.warehouse)?, &arguments.threads, release::effects)?;
+
+    let _lock = if arguments.dry_run { release::reading(root)? } else { Some(Installation::lock(root)?) };
+    let old = Project::read(root, Paths::Confined, &Problems::default()).unwrap_or_default();
+    let (installation, objects) = (Installation::plan(root, package, &new)?, objects(&old, &new));
+    if !arguments.dry_run {
+        installation.carry_out()?;
+    }
+    let json = || json!({ "release": id, "installed": !arguments.dry_run, "files": installation.changes, "objects": objects, "effects": effects });
+    let verdict = if arguments.dry_run {
+        format!("this was a dry run: release {id} is not installed")
+    } else {
+        format!("installed release {id}")
+    };
+    workspace.output.result(json, || describe(&installation.changes, &objects, &effects) + &verdict);
+    Ok(())
+}
+
+impl ToDeploy {
+    pub fn unpack(&self) -> Result<Release> {
+        let release = Release::unpack(&self.package)?;
+        match self.expect.as_ref().filter(|hash| !release.manifest.release.starts_with(*hash)) {
+            Some(hash) => Err(Error::invalid(format!(
+                "the package is refused: it is release {}, not {hash}",
+                release.manifest.release
+            ))),
+            None => Ok(release),
+        }
+    }
+}
+
+/// The objects that differ, each with the keys that do.
+fn objects(old: &Project, new: &Project) -> Vec<Value> {
+    let by_name = |project: &Project| -> std::collections::BTreeMap<String, Value> {
+        project
+            .declared
+            .iter()
+            .map(|object| (format!("{}.{}", object.kind, object.name), object.keys.clone()))
+            .collect()
+    };
+    let (old, new) = (by_name(old), by_name(new));
+    let names: std::collections::BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+    let change = |name: &String| match (old.get(name), new.get(name)) {
+        (Some(old), Some(new)) => {
+            let all: std::collections::BTreeSet<&String> =
+                [old, new].into_iter().filter_map(Value::as_object).flat_map(|keys| keys.keys()).collect();
+            json!({ "object": name, "change": "changed", "keys": all.into_iter().filter(|key| old[key] != new[key]).collect::<Vec<_>>() })
+        }
+        (old, _) => json!({ "object": name, "change": if old.is_some() { "removed" } else { "added" }, "keys": [] }),
+    };
+    names.into_iter().filter(|name| old.get(*name) != new.get(*name)).map(change).collect()
+}
+
+fn describe(files: &[Change], objects: &[Value], effects: &[Effect]) -> String {
+    if files.is_empty() {
+        return "no file differs\n".into();
+    }
+    let file = |change: &Change| {
+        let kept = change.kept_as.as_ref().map(|copy| format!("it is not from a release, so it is kept as {copy}"));
+        [change.change.into(), change.file.clone(), kept.unwrap_or_default()]
+    };
+    let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let object = |object: &Value| {
+        [
+            word(&object["change"]),
+            word(&object["object"]),
+            object["keys"].as_array().into_iter().flatten().map(word).collect::<Vec<_>>().join(", "),
+        ]
+    };
+    let effect = |effect: &Effect| {
+        printable(&format!("  {}{}{}", effect.table, if effect.table.is_empty() { "" } else { ": " }, effect.text))
+            + "\n"
+    };
+    let effects = if effects.is_empty() {
+        " stays as it is\n".into()
+    } else {
+        ":\n".to_owned() + &effects.iter().map(effect).collect::<String>()
+    };
+    format!(
+        "{}\nstored data{effects}\n",
+        table(&["change", "of", ""], files.iter().map(file).chain(objects.iter().map(object)))
+    )
+}

@@ -1,0 +1,123 @@
+//! The cases in `tests/`: folders of deliveries, and of what is expected after each.
+
+use std::path::{Path, PathBuf};
+
+use chrono::{DateTime, Utc};
+
+use super::document::{Document, Node, Text};
+use super::{Problems, matching_files, natural_order};
+use crate::model::{Error, Failure, Place};
+
+const FOLDER: &str = "tests";
+const EXPECTED: &str = "expected";
+const SETTINGS: &str = "step.toml";
+
+pub struct Case {
+    pub name: String,
+    pub steps: Vec<CaseStep>,
+}
+
+#[derive(Default)]
+pub struct CaseStep {
+    /// From the project's folder, as are the files.
+    pub folder: String,
+    /// Each lies within the folder as it would within the project.
+    pub deliveries: Vec<String>,
+    /// The name of a table, view or change log, or `rejects`; and the file with its rows.
+    pub expected: Vec<(String, String)>,
+    /// Loads or chains.
+    pub run: Vec<String>,
+    pub control: Vec<(String, String)>,
+    pub now: Option<DateTime<Utc>>,
+    pub allow_deletions: bool,
+    pub no_transfer: bool,
+    pub window: Option<[String; 2]>,
+    pub until: Option<String>,
+    pub failure: Option<Failure>,
+    pub messages: Vec<String>,
+}
+
+fn folders(root: &Path, within: &str) -> Vec<String> {
+    let entries = root.join(within).read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
+    let mut names: Vec<String> = entries
+        .map(|entry| entry.file_name().to_string_lossy().into_owned())
+        .filter(|name| !name.starts_with('.'))
+        .collect();
+    names.sort_by(|a, b| natural_order(a, b));
+    names
+}
+
+impl Case {
+    pub fn read_all(root: &Path, problems: &Problems) -> Vec<Self> {
+        let case = |name: String| {
+            let folder = format!("{FOLDER}/{name}");
+            let is_one_step = [EXPECTED, SETTINGS].iter().any(|own| root.join(&folder).join(own).exists());
+            let steps = if is_one_step {
+                vec![folder.clone()]
+            } else {
+                folders(root, &folder).iter().map(|step| format!("{folder}/{step}")).collect()
+            };
+            let steps: Vec<CaseStep> = steps.into_iter().map(|folder| CaseStep::read(root, folder, problems)).collect();
+            if steps.iter().all(|step| step.expected.is_empty() && step.messages.is_empty() && step.failure.is_none()) {
+                let error = Error::invalid(format!("the case `{name}` expects nothing"));
+                problems.error(
+                    error.help(format!("put the rows of a table into {folder}/1/{EXPECTED}/TABLE.csv")),
+                    &Place::file(folder),
+                );
+            }
+            Self { name, steps }
+        };
+        folders(root, FOLDER).into_iter().map(case).collect()
+    }
+}
+
+impl CaseStep {
+    fn read(root: &Path, folder: String, problems: &Problems) -> Self {
+        let mut step = Self { folder, ..Self::default() };
+        let files = matching_files(root, &format!("{}/**/*", glob::Pattern::escape(&step.folder)));
+        for file in problems.take(files, &Place::file(&step.folder)).unwrap_or_default() {
+            let within = step.within(&file);
+            match within.strip_prefix(EXPECTED).map(|rest| rest.with_extension("").to_string_lossy().into_owned()) {
+                Ok(name) => step.expected.push((name, file)),
+                Err(_) if within == Path::new(SETTINGS) => step.read_settings(root, &file, problems),
+                Err(_) if within == Path::new("README.md") => {}
+                Err(_) => step.deliveries.push(file),
+            }
+        }
+        step
+    }
+
+    /// A file's path from the step's folder.
+    pub fn within(&self, file: &str) -> PathBuf {
+        Path::new(file).strip_prefix(&self.folder).unwrap_or(Path::new(file)).into()
+    }
+
+    fn read_settings(&mut self, root: &Path, file: &str, problems: &Problems) {
+        let Some(text) = Text::read(root, file, problems) else { return };
+        let document = Document::parse(&text, problems);
+        let top = document.top(problems);
+        let texts = |key| top.get(key).iter().flat_map(Node::texts).map(|text| text.value).collect();
+        let flag = |key| top.get(key).and_then(|node| node.boolean()).unwrap_or(false);
+        (self.run, self.messages) = (texts("run"), texts("messages"));
+        (self.allow_deletions, self.no_transfer) = (flag("allow_deletions"), flag("no_transfer"));
+        let control =
+            top.get("control").and_then(|node| node.section()).map(|values| values.entries()).unwrap_or_default();
+        self.control = control.into_iter().filter_map(|(name, node)| Some((name, node.scalar()?))).collect();
+        let time = |text: &str| {
+            text.parse()
+                .map_err(|_| Error::invalid(format!("`{text}` is not a time")).help("write it as 2027-01-31T22:00:00Z"))
+        };
+        self.now = top.get("now").and_then(|node| node.read(time));
+        self.window = top.get("window").and_then(|node| node.read(|text| window(text).map_err(Error::invalid)));
+        self.until = top.get("until").and_then(|node| node.scalar());
+        let statuses = [("ok", None), ("failed", Some(Failure::Failed)), ("held", Some(Failure::Held))];
+        self.failure = top.get("status").and_then(|node| node.choose(&statuses)).flatten();
+        top.get("description");
+        top.finish();
+    }
+}
+
+pub fn window(text: &str) -> Result<[String; 2], &'static str> {
+    let ends = text.split_once("..").map(|(first, last)| [first.trim().to_owned(), last.trim().to_owned()]);
+    ends.filter(|ends| !ends.contains(&String::new())).ok_or("give the first and the last period, as in 202612..202621")
+}

@@ -1,0 +1,272 @@
+//! conventions.toml: a team's rules for its project.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use regex::Regex;
+
+use super::document::{Document, Node, Section, Text};
+use super::{At, OnFail, Phase, Problems, Routine, Severity};
+use crate::model::{Error, FieldType, Place, choice};
+
+pub const FILE: &str = "conventions.toml";
+
+/// The rules that are built in.
+pub const RULES: [&str; 12] = [
+    "names",
+    "lengths",
+    "layer",
+    "fed_by",
+    "looks_up",
+    "grants",
+    "steps",
+    "fields",
+    "description",
+    "test",
+    "unmatched",
+    "unused",
+];
+/// What has a name. The first eight are objects.
+const NAMED: [&str; 11] =
+    ["source", "journal", "store", "cube", "view", "transformation", "load", "chain", "field", "plugin", "routine"];
+/// The objects that `true` means: those that can state a layer.
+const LAYERED: [&str; 5] = ["source", "journal", "store", "cube", "view"];
+
+#[derive(Default)]
+pub struct Conventions {
+    /// For the whole project.
+    pub all: Rules,
+    pub layers: BTreeMap<String, Rules>,
+    pub own: Vec<OwnRule>,
+    pub exemptions: Vec<Exemption>,
+}
+
+#[derive(Default)]
+pub struct Rules {
+    /// Regular expressions, by what is named.
+    pub names: BTreeMap<String, At<String>>,
+    pub lengths: BTreeMap<String, At<usize>>,
+    pub fed_by: Option<At<Vec<String>>>,
+    pub looks_up: Option<At<Vec<String>>>,
+    pub grants: Option<At<Vec<String>>>,
+    pub steps: Vec<At<RequiredStep>>,
+    /// Each with its type, if that is required too.
+    pub fields: Vec<At<(String, Option<FieldType>)>>,
+    /// The kinds of object that need each.
+    pub description: Option<At<Vec<String>>>,
+    pub test: Option<At<Vec<String>>>,
+    pub layer: Option<At<Vec<String>>>,
+    pub levels: BTreeMap<String, Severity>,
+}
+
+/// Any step that has all that is stated here will do.
+pub struct RequiredStep {
+    pub phase: Option<Phase>,
+    /// `action`, `routine` or `lookup`, and its name.
+    pub what: (&'static str, String),
+    pub field: Option<String>,
+    pub on_fail: Option<OnFail>,
+}
+
+/// A rule that is a routine.
+pub struct OwnRule {
+    pub place: Place,
+    pub routine: Routine,
+    pub level: Severity,
+    pub help: Option<String>,
+}
+
+pub struct Exemption {
+    pub place: Place,
+    /// `KIND.NAME`, in which `*` is a wildcard.
+    pub object: String,
+    pub rule: String,
+    pub reason: String,
+}
+
+impl Conventions {
+    /// `None` if the project has none.
+    pub fn read(root: &Path, problems: &Problems) -> Option<Self> {
+        let text = Text::read(root, root.join(FILE).exists().then_some(FILE)?, problems)?;
+        let document = Document::parse(&text, problems);
+        let top = document.top(problems);
+        let sections =
+            |key| top.get(key).iter().flat_map(Node::items).filter_map(|item| item.section()).collect::<Vec<_>>();
+        let own: Vec<OwnRule> = sections("rule").iter().filter_map(own_rule).collect();
+        let rules: Vec<String> =
+            RULES.into_iter().map(String::from).chain(own.iter().map(|rule| rule.routine.full_name())).collect();
+        let exemptions = sections("exempt").iter().filter_map(|section| exemption(section, &rules)).collect();
+        let layers = entries(&top, "layer")
+            .into_iter()
+            .filter_map(|(name, node)| Some((name, Rules::read(&node.section()?, &rules))));
+        Some(Self { layers: layers.collect(), all: Rules::read(&top, &rules), own, exemptions })
+    }
+}
+
+fn entries<'a>(section: &Section<'a>, key: &'static str) -> Vec<(String, Node<'a>)> {
+    section.get(key).and_then(|node| node.section()).map(|table| table.entries()).unwrap_or_default()
+}
+
+/// The entries of a table whose keys must be among `known`.
+fn among<'a>(
+    section: &Section<'a>,
+    key: &'static str,
+    (what, known): (&str, &[impl AsRef<str>]),
+) -> Vec<(String, Node<'a>)> {
+    let mut entries = entries(section, key);
+    entries.retain(|(name, node)| {
+        let is_known = known.iter().any(|known| known.as_ref() == name);
+        if !is_known {
+            node.refuse(Error::unknown(what, name, known));
+        }
+        is_known
+    });
+    entries
+}
+
+fn at<T>(node: &Node<'_>, value: T) -> At<T> {
+    At { value, place: node.place.clone() }
+}
+
+fn level(node: &Node<'_>) -> Option<Severity> {
+    node.choose(&[("error", Severity::Error), ("warning", Severity::Warning)])
+}
+
+impl Rules {
+    fn read(section: &Section<'_>, rules: &[String]) -> Self {
+        section.get("description");
+        let list =
+            |key| section.get(key).map(|node| at(&node, node.texts().into_iter().map(|text| text.value).collect()));
+        let of_kinds = |key| among(section, key, ("kind of name", &NAMED)).into_iter();
+        let mut read = Self {
+            names: of_kinds("names")
+                .filter_map(|(kind, node)| Some((kind.clone(), at(&node, node.read(|text| pattern(text, &kind))?))))
+                .collect(),
+            lengths: of_kinds("lengths")
+                .filter_map(|(kind, node)| Some((kind, at(&node, node.number(1..=1000)? as usize))))
+                .collect(),
+            fed_by: list("fed_by"),
+            looks_up: list("looks_up"),
+            grants: list("grants"),
+            levels: among(section, "levels", ("rule", rules))
+                .into_iter()
+                .filter_map(|(rule, node)| Some((rule, level(&node)?)))
+                .collect(),
+            ..Self::default()
+        };
+        for node in section.get("grants").iter().flat_map(Node::items) {
+            node.read(|grant| {
+                choice(
+                    "grant",
+                    grant.split(':').next().unwrap_or_default(),
+                    &["read", "control", "set", "delete"].map(|kind| (kind, ())),
+                )
+            });
+        }
+        if let Some(requires) = section.get("requires").and_then(|node| node.section()) {
+            let kinds =
+                |key, possible: &[&'static str]| requires.get(key).map(|node| at(&node, kinds(&node, possible)));
+            (read.description, read.test, read.layer) =
+                (kinds("description", &NAMED[..8]), kinds("test", &NAMED[..8]), kinds("layer", &LAYERED));
+            read.steps = requires
+                .get("steps")
+                .iter()
+                .flat_map(Node::items)
+                .filter_map(|item| Some(at(&item, required_step(&item)?)))
+                .collect();
+            read.fields = match requires.get("fields") {
+                Some(node) if node.is_table() => entries(&requires, "fields")
+                    .into_iter()
+                    .filter_map(|(name, node)| Some(at(&node, (name, Some(node.parse()?)))))
+                    .collect(),
+                other => other
+                    .iter()
+                    .flat_map(Node::texts)
+                    .map(|name| At { value: (name.value, None), place: name.place })
+                    .collect(),
+            };
+            requires.finish();
+        }
+        section.finish();
+        read
+    }
+}
+
+fn kinds(node: &Node<'_>, possible: &[&'static str]) -> Vec<String> {
+    match node.as_boolean() {
+        Some(all) => LAYERED.into_iter().filter(|_| all).map(String::from).collect(),
+        None => node
+            .items()
+            .iter()
+            .filter_map(|item| item.choose(&possible.iter().map(|kind| (*kind, *kind)).collect::<Vec<_>>()))
+            .map(String::from)
+            .collect(),
+    }
+}
+
+/// What a pattern for a kind of name can have in braces.
+pub fn placeholders(kind: &str) -> &'static [&'static str] {
+    match kind {
+        "transformation" => &["layer", "from", "to"],
+        "load" => &["layer", "from", "to", "transformation"],
+        "field" => &["layer", "table"],
+        _ => &["layer"],
+    }
+}
+
+fn pattern(text: &str, kind: &str) -> Result<String, Error> {
+    let plain = placeholders(kind).iter().fold(text.to_owned(), |text, name| text.replace(&format!("{{{name}}}"), "x"));
+    Regex::new(&plain).map(|_| text.into()).map_err(|cause| {
+        let (cause, known) = (cause.to_string(), placeholders(kind).iter().map(|name| format!("{{{name}}}")));
+        Error::invalid(format!(
+            "`{text}` is not a regular expression: {}",
+            cause.rsplit("error: ").next().unwrap_or_default()
+        ))
+        .note(format!("for a {kind} it can also have {}", crate::model::text::listed(known)))
+    })
+}
+
+fn required_step(node: &Node<'_>) -> Option<RequiredStep> {
+    let section = node.section()?;
+    let given: Vec<_> = ["action", "routine", "lookup"]
+        .into_iter()
+        .filter_map(|key| Some((key, section.get(key)?.text()?.value)))
+        .collect();
+    let phase = section.get("phase").and_then(|node| node.choose(&Phase::WORDS[..6]));
+    let field = section.get("field").and_then(|node| node.text()).map(|field| field.value);
+    let on_fail = section.get("on_fail").and_then(|node| node.choose(&OnFail::WORDS));
+    section.finish();
+    match <[_; 1]>::try_from(given) {
+        Ok([what]) => Some(RequiredStep { phase, what, field, on_fail }),
+        Err(_) => {
+            node.refuse(Error::invalid("a required step has exactly one of `action`, `routine` and `lookup`"));
+            None
+        }
+    }
+}
+
+fn own_rule(section: &Section<'_>) -> Option<OwnRule> {
+    let routine = section.require("routine", "\"house::owner_is_named\"").and_then(|node| node.read(Routine::named));
+    let parameters =
+        entries(section, "parameters").into_iter().filter_map(|(name, node)| Some((name, node.scalar()?))).collect();
+    let level = section.get("level").and_then(|node| level(&node)).unwrap_or(Severity::Error);
+    let help = section.get("help").and_then(|node| node.text()).map(|help| help.value);
+    section.get("description");
+    section.finish();
+    Some(OwnRule { place: section.place.clone(), routine: Routine { parameters, ..routine? }, level, help })
+}
+
+fn exemption(section: &Section<'_>, rules: &[String]) -> Option<Exemption> {
+    let object = section.require("object", "\"store.legacy_rates\"").and_then(|node| node.text());
+    let known = |rule: &str| {
+        rules.iter().find(|known| *known == rule).cloned().ok_or_else(|| Error::unknown("rule", rule, rules))
+    };
+    let rule = section.require("rule", "\"names\"").and_then(|node| node.read(known));
+    let written = |reason: &str| match reason.contains(char::is_alphabetic) {
+        true => Ok(reason.to_owned()),
+        false => Err(Error::invalid("an exemption needs a written reason")),
+    };
+    let reason = section.require("reason", "\"read by name from outside\"").and_then(|node| node.read(written));
+    section.finish();
+    Some(Exemption { place: section.place.clone(), object: object?.value, rule: rule?, reason: reason? })
+}

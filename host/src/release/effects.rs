@@ -1,0 +1,90 @@
+//! What a new release will do to the data that is stored.
+
+use std::sync::Mutex;
+
+use serde::Serialize;
+
+use crate::check::LoadPlan;
+use crate::load::{Event, Pending, Runner, pending};
+use crate::model::parallel::lock;
+use crate::model::text::grouped;
+use crate::model::{Counts, Result};
+
+#[derive(Serialize)]
+pub struct Effect {
+    pub table: String,
+    /// `migrate`, `reconcile`, `rules` or `repartition`.
+    pub kind: &'static str,
+    pub text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<Counts>,
+}
+
+/// The runner has the new plan, and a scratch warehouse in which all of it is tried.
+pub fn effects(runner: &Runner<'_>) -> Result<Vec<Effect>> {
+    let (Runner { plan, warehouse, options, .. }, mut effects) = (*runner, Vec::new());
+    let mut add =
+        |table: &str, kind, text: String, rows| effects.push(Effect { table: table.into(), kind, text, rows });
+    match runner.migrate(&[]) {
+        Err(error) => add(
+            "",
+            "migrate",
+            format!("`migrate` will be needed, and as it stands would fail: {}", error.message),
+            None,
+        ),
+        Ok(tables) => tables.into_iter().for_each(|migrated| {
+            let lost: String = migrated.losses.iter().map(|loss| format!("; lost: {loss}")).collect();
+            add(
+                &migrated.table,
+                "migrate",
+                format!("needs `afterimage migrate`: {}{lost}", migrated.changes.join("; ")),
+                None,
+            );
+        }),
+    }
+    for table in plan.tables.iter().filter(|table| warehouse.admit(table).is_ok()) {
+        if !warehouse.is_partitioned_as_declared(table)? {
+            add(&table.name, "repartition", "the next run moves its rows into their partitions".into(), None);
+        }
+    }
+    for load in plan.loads.iter().filter(|load| runner.admit(load).is_ok()) {
+        let Some(last) = warehouse.load_state(load.id())? else { continue };
+        let (name, table) = (&load.name, &load.target.name);
+        if !load.follows_changes() && last.definition != load.definition {
+            let is_rekeyed = last.key_definition != load.key_definition
+                && load.delivers.is_some_and(|delivers| !delivers.is_whole());
+            let text = match is_rekeyed {
+                true => format!(
+                    "`{name}` computes its key in another way, so its deliveries are held back until `afterimage rebuild {table}`"
+                ),
+                false => format!(
+                    "`{name}` has changed; that reaches stored rows when they are loaded again, or by `afterimage rebuild {table}`"
+                ),
+            };
+            add(table, "rules", text, None);
+        }
+        let is_due = |load: &&LoadPlan| load.follows_changes();
+        let Some(Pending::Table(reason)) =
+            Some(load).filter(is_due).map(|load| pending(plan, load, warehouse, options)).transpose()?
+        else {
+            continue;
+        };
+        let outcome = Mutex::new(None);
+        let observer = |event: Event<'_>| {
+            if let Event::Finished(request) = event {
+                *lock(&outcome) = Some((request.rows, request.error.clone()));
+            }
+        };
+        Runner { observer: &observer, ..*runner }.run(&[load]);
+        let Some((rows, error)) = lock(&outcome).take() else { continue };
+        let [inserted, updated, deleted] = [rows.inserted, rows.updated, rows.deleted].map(grouped);
+        let result = error.map_or(format!("{inserted} inserted, {updated} updated, {deleted} deleted"), |error| {
+            format!("that will not go through: {}", error.message)
+        });
+        let why = reason.to_reconcile().map_or("takes up changes of what it reads".into(), |why| {
+            format!("computes all its rows again, because {why}")
+        });
+        add(table, "reconcile", format!("`{name}` {why}: {result}"), Some(rows));
+    }
+    Ok(effects)
+}
