@@ -9,11 +9,11 @@ use super::output::{describe, table};
 use super::run::Threads;
 use super::{Workspace, plugin};
 use crate::check::Plan;
-use crate::export;
 use crate::model::text::{counted, printable, seconds};
-use crate::model::{Error, Failure, Result};
+use crate::model::{Error, Failure, Place, Result};
 use crate::project::{Case, Paths, Problems};
 use crate::testing::{self, Outcome};
+use crate::{export, sandbox};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -37,9 +37,19 @@ pub fn test(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<()> {
     let (problems, threads) = (Problems::default(), arguments.threads.count());
     let (mut plan, mut cases) =
         (workspace.checked(Paths::Confined, threads, &problems)?, Case::read_all(&workspace.root, &problems));
+    // Cases that pass with an old build say nothing of the code as it is.
+    for name in sandbox::crates(&workspace.root) {
+        let folder = format!("{}/{name}", sandbox::FOLDER);
+        if workspace.root.join(format!("{folder}.wasm")).exists() {
+            problems.take(sandbox::require_fresh(&workspace.root, &name), &Place::file(folder));
+        }
+    }
     workspace.require_sound(&problems.into_sorted())?;
-    let names: Vec<&str> =
-        arguments.cases.iter().map(|name| name.trim_start_matches("tests/").trim_end_matches('/')).collect();
+    let names: Vec<&str> = arguments
+        .cases
+        .iter()
+        .map(|name| name.trim_start_matches("./").trim_start_matches("tests/").trim_end_matches('/'))
+        .collect();
     if let Some(name) = names.iter().find(|name| cases.iter().all(|case| case.name != **name)) {
         return Err(Error::unknown("case", name, cases.iter().map(|case| &case.name)));
     }

@@ -6,11 +6,12 @@ use chrono::{DateTime, Utc};
 
 use super::document::{Document, Node, Text};
 use super::{Problems, matching_files, natural_order};
-use crate::model::{Error, Failure, Place};
+use crate::model::{Error, Failure, IoContext, Place, Result};
 
 const FOLDER: &str = "tests";
 const EXPECTED: &str = "expected";
 const SETTINGS: &str = "step.toml";
+const README: &str = "README.md";
 
 pub struct Case {
     pub name: String,
@@ -37,37 +38,52 @@ pub struct CaseStep {
     pub messages: Vec<String>,
 }
 
-fn folders(root: &Path, within: &str) -> Vec<String> {
-    let entries = root.join(within).read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
-    let mut names: Vec<String> = entries
-        .map(|entry| entry.file_name().to_string_lossy().into_owned())
-        .filter(|name| !name.starts_with('.'))
-        .collect();
+/// The names in a folder, without hidden ones. What cannot be listed is an error, or its cases would seem to pass.
+fn entries(root: &Path, folder: &str) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in root.join(folder).read_dir().doing("list", Path::new(folder))? {
+        let name = entry.doing("list", Path::new(folder))?.file_name().into_string();
+        names.push(name.map_err(|name| Error::invalid(format!("the name `{}` is not UTF-8", name.display())))?);
+    }
+    names.retain(|name| !name.starts_with('.'));
     names.sort_by(|a, b| natural_order(a, b));
-    names
+    Ok(names)
 }
 
 impl Case {
     pub fn read_all(root: &Path, problems: &Problems) -> Vec<Self> {
-        let case = |name: String| {
-            let folder = format!("{FOLDER}/{name}");
-            let is_one_step = [EXPECTED, SETTINGS].iter().any(|own| root.join(&folder).join(own).exists());
-            let steps = if is_one_step {
-                vec![folder.clone()]
-            } else {
-                folders(root, &folder).iter().map(|step| format!("{folder}/{step}")).collect()
-            };
-            let steps: Vec<CaseStep> = steps.into_iter().map(|folder| CaseStep::read(root, folder, problems)).collect();
-            if steps.iter().all(|step| step.expected.is_empty() && step.messages.is_empty() && step.failure.is_none()) {
-                let error = Error::invalid(format!("the case `{name}` expects nothing"));
-                problems.error(
-                    error.help(format!("put the rows of a table into {folder}/1/{EXPECTED}/TABLE.csv")),
-                    &Place::file(folder),
-                );
-            }
-            Self { name, steps }
-        };
-        folders(root, FOLDER).into_iter().map(case).collect()
+        let tests = root.join(FOLDER);
+        let names = tests.is_dir().then(|| problems.take(entries(root, FOLDER), &Place::file(FOLDER))).flatten();
+        let names = names.into_iter().flatten().filter(|name| !tests.join(name).is_file());
+        names.filter_map(|name| Self::read(root, name, problems)).collect()
+    }
+
+    fn read(root: &Path, name: String, problems: &Problems) -> Option<Self> {
+        let folder = format!("{FOLDER}/{name}");
+        let place = Place::file(&folder);
+        let within = problems.take(entries(root, &folder), &place)?.into_iter().filter(|name| name != README);
+        let (folders, files): (Vec<String>, Vec<String>) =
+            within.map(|name| format!("{folder}/{name}")).partition(|path| root.join(path).is_dir());
+        let is_step = |folder: &&String| [EXPECTED, SETTINGS].iter().any(|own| root.join(folder).join(own).exists());
+        let is_one_step = is_step(&&folder);
+        if let Some(step) = folders.iter().find(is_step).filter(|_| is_one_step) {
+            let error = Error::invalid(format!("the case `{name}` is a step itself, and also has the step {step}"));
+            problems
+                .error(error.help(format!("move its own {SETTINGS} and `{EXPECTED}` into a step's folder")), &place);
+            return None;
+        }
+        for file in files.iter().filter(|_| !is_one_step) {
+            let help = format!("a step is a folder, such as {folder}/1, with deliveries, {SETTINGS} and `{EXPECTED}`");
+            problems.error(Error::invalid("this file is in no step").help(help), &Place::file(file));
+        }
+        let folders = if is_one_step { vec![folder] } else { folders };
+        let steps: Vec<CaseStep> = folders.into_iter().map(|folder| CaseStep::read(root, folder, problems)).collect();
+        if steps.iter().all(|step| step.expected.is_empty() && step.messages.is_empty() && step.failure.is_none()) {
+            let step = if is_one_step { "" } else { "STEP/" };
+            let help = format!("put the rows of a table into {place}/{step}{EXPECTED}/TABLE.csv");
+            problems.error(Error::invalid(format!("the case `{name}` expects nothing")).help(help), &place);
+        }
+        Some(Self { name, steps })
     }
 }
 
@@ -80,7 +96,7 @@ impl CaseStep {
             match within.strip_prefix(EXPECTED).map(|rest| rest.with_extension("").to_string_lossy().into_owned()) {
                 Ok(name) => step.expected.push((name, file)),
                 Err(_) if within == Path::new(SETTINGS) => step.read_settings(root, &file, problems),
-                Err(_) if within == Path::new("README.md") => {}
+                Err(_) if within == Path::new(README) => {}
                 Err(_) => step.deliveries.push(file),
             }
         }
@@ -96,7 +112,13 @@ impl CaseStep {
         let Some(text) = Text::read(root, file, problems) else { return };
         let document = Document::parse(&text, problems);
         let top = document.top(problems);
-        let texts = |key| top.get(key).iter().flat_map(Node::texts).map(|text| text.value).collect();
+        let texts = |key| {
+            let texts: Vec<_> = top.get(key).iter().flat_map(Node::texts).collect();
+            for empty in texts.iter().filter(|text| text.trim().is_empty()) {
+                problems.error(Error::invalid(format!("`{key}` cannot have an empty text")), &empty.place);
+            }
+            texts.into_iter().map(|text| text.value).collect()
+        };
         let flag = |key| top.get(key).and_then(|node| node.boolean()).unwrap_or(false);
         (self.run, self.messages) = (texts("run"), texts("messages"));
         (self.allow_deletions, self.no_transfer) = (flag("allow_deletions"), flag("no_transfer"));

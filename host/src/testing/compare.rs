@@ -75,6 +75,9 @@ impl Comparison<'_> {
         }
         let others = extra.iter().take(TOLD.saturating_sub(expected.len()));
         error.notes.extend(others.map(|row| format!("not expected: {}", self.describe(row, 0..row.len()))));
+        if extra.iter().any(|row| row.iter().all(String::is_empty)) {
+            error = error.help("a row with only empty cells cannot be expected; also name a column that has a value");
+        }
         Err(error)
     }
 

@@ -14,7 +14,7 @@ use crate::chain::Work;
 use crate::check::Plan;
 use crate::load::{Event, Options, Runner};
 use crate::model::parallel::lock;
-use crate::model::{Error, IoContext, Place, Result, text};
+use crate::model::{Error, IoContext, Place, Result, stop, text};
 use crate::project::{Case, CaseStep, matching_files};
 use crate::warehouse::{Request, Status, Warehouse};
 
@@ -33,8 +33,8 @@ pub struct Outcome {
 #[derive(Default)]
 struct Told {
     requests: Vec<Request>,
-    /// Those of the requests too.
-    errors: Vec<Error>,
+    /// Each with its load, if it is a request's.
+    errors: Vec<(String, Error)>,
 }
 
 /// `plan` must have confined paths. Its root is another folder while the case runs.
@@ -56,6 +56,8 @@ pub fn run(plan: &mut Plan, case: &Case, threads: usize) -> Result<Outcome> {
             };
             let failures =
                 run_step(&Runner { plan, warehouse: &warehouse, options: &options, observer: &|_| {} }, &root, step);
+            // An interrupted run is not the failure that a step expects.
+            stop::check()?;
             let mut failures = failures.unwrap_or_else(|error| vec![error]);
             failures.iter_mut().for_each(|failure| _ = failure.place.get_or_insert_with(|| Place::file(&step.folder)));
             if !failures.is_empty() {
@@ -77,10 +79,10 @@ fn run_step(runner: &Runner<'_>, root: &Path, step: &CaseStep) -> Result<Vec<Err
     let observer = |event: Event<'_>| match event {
         Event::Finished(request) => {
             let told = &mut *lock(&told);
-            told.errors.extend(request.error.clone());
+            told.errors.extend(request.error.clone().map(|error| (request.load.clone(), error)));
             told.requests.push(request.clone());
         }
-        Event::Refused(error) => lock(&told).errors.push(error.clone()),
+        Event::Refused(error) => lock(&told).errors.push((String::new(), error.clone())),
         Event::Started { .. } | Event::Progress { .. } => {}
     };
     let first = runner.warehouse.next_request()?;
@@ -92,9 +94,10 @@ fn run_step(runner: &Runner<'_>, root: &Path, step: &CaseStep) -> Result<Vec<Err
     }
     let mut failures: Vec<Error> = missing_messages(step, &told).collect();
     for (name, file) in &step.expected {
-        let compared = match name.as_str() {
-            "rejects" => expected::rejects(runner, &told.requests, (root, file)),
-            name => expected::rows(runner, (name, first), (root, file)),
+        let compared = match expected::Subject::named(runner.plan, name) {
+            Ok(Some(subject)) => expected::rows(runner, &subject, first, (root, file)),
+            Ok(None) => expected::rejects(runner, &told.errors, (root, file)),
+            Err(error) => Err(error),
         };
         failures.extend(
             compared.err().map(|error| if error.place.is_some() { error } else { error.at(&Place::file(file)) }),
@@ -130,7 +133,12 @@ fn deliver(plan: &Plan, root: &Path, step: &CaseStep) -> Result<()> {
 }
 
 fn wrong_status(step: &CaseStep, told: &Told) -> Option<Error> {
-    let worst = told.errors.iter().min_by_key(|error| error.kind);
+    let errors = || told.errors.iter().map(|(_, error)| error);
+    let bug = Error::bug("");
+    if let Some(bug) = errors().find(|error| error.help == bug.help) {
+        return Some(bug.clone());
+    }
+    let worst = errors().min_by_key(|error| error.kind);
     let word = |error: Option<&Error>| Status::of(error).word();
     let expected = step.failure.map_or("ok", |kind| Status::of_failure(kind).word());
     (word(worst) != expected).then(|| {
@@ -140,14 +148,14 @@ fn wrong_status(step: &CaseStep, told: &Told) -> Option<Error> {
                 cause.rows.clone(),
                 Some(format!("if that is right, add `status = \"{}\"` to step.toml", word(worst))),
             );
-            error.notes.push(cause.to_string());
+            error.notes.extend([cause.to_string()].into_iter().chain(cause.notes.clone()));
         }
         error
     })
 }
 
 fn missing_messages(step: &CaseStep, told: &Told) -> impl Iterator<Item = Error> {
-    let of_error = |error: &Error| {
+    let of_error = |(_, error): &(String, Error)| {
         error
             .rows
             .iter()
