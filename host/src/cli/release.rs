@@ -47,6 +47,8 @@ fn hash(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn release(workspace: &Workspace<'_>, arguments: &ToRelease) -> Result<()> {
+    workspace.require_project()?;
+    arguments.output.iter().try_for_each(|path| Release::require_room(path))?;
     if arguments.build {
         plugin::build(workspace, &[])?;
     }
@@ -97,6 +99,9 @@ pub fn deploy(workspace: &Workspace<'_>, arguments: &ToDeploy, package: &Release
     workspace
         .require_sound(&problems.into_sorted())
         .map_err(|error| error.within("the release cannot run here, so nothing is installed"))?;
+    if Release::of(&new)?.files != package.files {
+        return Err(Error::invalid("the package is refused: its files are not those that its project reads"));
+    }
     plan.root.clone_from(root);
     let effects = with_runner(&plan, &Warehouse::scratch(&workspace.warehouse)?, &arguments.threads, release::effects)?;
 
@@ -152,9 +157,6 @@ fn objects(old: &Project, new: &Project) -> Vec<Value> {
 }
 
 fn describe(files: &[Change], objects: &[Value], effects: &[Effect]) -> String {
-    if files.is_empty() {
-        return "no file differs\n".into();
-    }
     let file = |change: &Change| {
         let kept = change.kept_as.as_ref().map(|copy| format!("it is not from a release, so it is kept as {copy}"));
         [change.change.into(), change.file.clone(), kept.unwrap_or_default()]
@@ -176,8 +178,9 @@ fn describe(files: &[Change], objects: &[Value], effects: &[Effect]) -> String {
     } else {
         ":\n".to_owned() + &effects.iter().map(effect).collect::<String>()
     };
-    format!(
-        "{}\nstored data{effects}\n",
-        table(&["change", "of", ""], files.iter().map(file).chain(objects.iter().map(object)))
-    )
+    let differences = match files {
+        [] => "no file differs\n".into(),
+        _ => table(&["change", "of", ""], files.iter().map(file).chain(objects.iter().map(object))),
+    };
+    format!("{differences}\nstored data{effects}\n")
 }

@@ -1,5 +1,7 @@
 //! Paths that differ from one installation to the next, in which `${NAME}` and `${NAME:-default}` are variables.
 
+use std::ffi::OsString;
+
 use crate::model::{Error, Result};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -24,9 +26,7 @@ impl Paths {
                     .help("write `${NAME}` or `${NAME:-default}`"));
             }
             let value = match self {
-                Self::FromEnvironment => {
-                    std::env::var(name).ok().filter(|value| !value.is_empty()).or(default.map(String::from))
-                }
+                Self::FromEnvironment => variable_value(name)?.or(default.map(String::from)),
                 Self::Confined => Some(default.unwrap_or(name).into()),
             };
             let value = value.ok_or_else(|| {
@@ -36,11 +36,19 @@ impl Paths {
             if value.contains(['{', '}']) {
                 return Err(Error::invalid(format!("the value of {name} has a brace, which a path cannot have here")));
             }
-            expanded = expanded + before + &escape(&value);
+            // Deliveries are known by their paths, which must not depend on how a folder is spelled.
+            let value = if after.starts_with('/') { value.trim_end_matches('/') } else { &value };
+            expanded = expanded + before + &escape(value);
             rest = after;
         }
         expanded += rest;
         let parts = || expanded.split(['/', '\\']).filter(|part| !matches!(*part, "" | "..") && !part.ends_with(':'));
         Ok(if self == Self::Confined { parts().collect::<Vec<_>>().join("/") } else { expanded })
     }
+}
+
+/// An empty one counts as not set.
+fn variable_value(name: &str) -> Result<Option<String>> {
+    let value = std::env::var_os(name).filter(|value| !value.is_empty()).map(OsString::into_string);
+    value.transpose().map_err(|_| Error::invalid(format!("the value of {name} is not UTF-8")))
 }

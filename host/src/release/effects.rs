@@ -4,16 +4,15 @@ use std::sync::Mutex;
 
 use serde::Serialize;
 
-use crate::check::LoadPlan;
 use crate::load::{Event, Pending, Runner, pending};
 use crate::model::parallel::lock;
 use crate::model::text::grouped;
-use crate::model::{Counts, Result};
+use crate::model::{Counts, Field, Result};
 
 #[derive(Serialize)]
 pub struct Effect {
     pub table: String,
-    /// `migrate`, `reconcile`, `rules` or `repartition`.
+    /// `migrate`, `fields`, `repartition`, `rules`, `deliveries` or `reconcile`.
     pub kind: &'static str,
     pub text: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,14 +42,19 @@ pub fn effects(runner: &Runner<'_>) -> Result<Vec<Effect>> {
         }),
     }
     for table in plan.tables.iter().filter(|table| warehouse.admit(table).is_ok()) {
+        if let Some(stored) = warehouse.definition(&table.name)? {
+            let is_new = |field: &&Field| !stored.fields.iter().any(|old| old.is_named(&field.name));
+            for Field { name, .. } in table.fields.iter().filter(is_new) {
+                add(&table.name, "fields", format!("gets the field `{name}`"), None);
+            }
+        }
         if !warehouse.is_partitioned_as_declared(table)? {
             add(&table.name, "repartition", "the next run moves its rows into their partitions".into(), None);
         }
     }
     for load in plan.loads.iter().filter(|load| runner.admit(load).is_ok()) {
-        let Some(last) = warehouse.load_state(load.id())? else { continue };
-        let (name, table) = (&load.name, &load.target.name);
-        if !load.follows_changes() && last.definition != load.definition {
+        let (name, table, last) = (&load.name, &load.target.name, warehouse.load_state(load.id())?);
+        if let Some(last) = last.as_ref().filter(|last| !load.follows_changes() && last.definition != load.definition) {
             let is_rekeyed = last.key_definition != load.key_definition
                 && load.delivers.is_some_and(|delivers| !delivers.is_whole());
             let text = match is_rekeyed {
@@ -63,12 +67,19 @@ pub fn effects(runner: &Runner<'_>) -> Result<Vec<Effect>> {
             };
             add(table, "rules", text, None);
         }
-        let is_due = |load: &&LoadPlan| load.follows_changes();
-        let Some(Pending::Table(reason)) =
-            Some(load).filter(is_due).map(|load| pending(plan, load, warehouse, options)).transpose()?
-        else {
+        if !load.follows_changes() {
+            // Files that were loaded are due again under another path. A folder that cannot be read is for `run` to report.
+            if let Some(Ok(Pending::Deliveries(due))) = last.map(|_| pending(plan, load, warehouse, options)) {
+                add(
+                    table,
+                    "deliveries",
+                    format!("`{name}` has deliveries to load: {}", grouped(due.len() as u64)),
+                    None,
+                );
+            }
             continue;
-        };
+        }
+        let Pending::Table(reason) = pending(plan, load, warehouse, options)? else { continue };
         let outcome = Mutex::new(None);
         let observer = |event: Event<'_>| {
             if let Event::Finished(request) = event {
@@ -81,9 +92,11 @@ pub fn effects(runner: &Runner<'_>) -> Result<Vec<Effect>> {
         let result = error.map_or(format!("{inserted} inserted, {updated} updated, {deleted} deleted"), |error| {
             format!("that will not go through: {}", error.message)
         });
-        let why = reason.to_reconcile().map_or("takes up changes of what it reads".into(), |why| {
-            format!("computes all its rows again, because {why}")
-        });
+        let why = match reason.to_reconcile() {
+            _ if last.is_none() => "runs for the first time".into(),
+            Some(why) => format!("computes all its rows again, because {why}"),
+            None => "takes up changes of what it reads".into(),
+        };
         add(table, "reconcile", format!("`{name}` {why}: {result}"), Some(rows));
     }
     Ok(effects)

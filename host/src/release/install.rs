@@ -11,10 +11,13 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{MANIFEST, Manifest, Release, defining, package};
+use crate::export;
 use crate::model::{Error, IoContext, Result, sha256};
-use crate::project::{Paths, Problems, Project, matching_files};
+use crate::project::{CUSTOMIZING, Paths, Problems, Project, matching_files};
 use crate::warehouse::{create_folder, fail_point, parent, sync_folder};
 
+/// No `include` takes it, and no release has it.
+const CONVENTIONS: &str = "conventions.toml";
 /// In the project's folder. All else here lies within it.
 const OWN: &str = ".deploy";
 const LOCK: &str = "lock";
@@ -71,16 +74,22 @@ fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 impl<'a> Installation<'a> {
     /// `new` is the release as a project. Files that it would read, but does not have, must go too.
     pub fn plan(root: &'a Path, release: &'a Release, new: &Project) -> Result<Self> {
-        let (old, installed) =
-            (Project::read(root, Paths::Confined, &Problems::default()).ok(), Manifest::installed(root).ok().flatten());
-        let installed = installed.map(|manifest| manifest.files).unwrap_or_default();
+        let (old, manifest) =
+            (Project::read(root, Paths::Confined, &Problems::default()).ok(), Manifest::installed(root));
+        let has_foreign_manifest = manifest.is_err();
+        let installed = manifest.ok().flatten().map(|manifest| manifest.files).unwrap_or_default();
         let mut paths: BTreeSet<String> = defining(root, old.as_ref());
-        for pattern in new.includes.iter().map(String::as_str).chain(crate::project::CUSTOMIZING) {
-            paths.extend(matching_files(root, pattern)?);
-        }
         paths.extend(installed.keys().cloned());
         paths.retain(|path| package::require_inside(path).is_ok());
+        for pattern in new.includes.iter().map(String::as_str).chain(CUSTOMIZING) {
+            for file in matching_files(root, pattern)?.into_iter().filter(|file| file != CONVENTIONS) {
+                let in_the_way = format!("the release would read {file}, which is not its own");
+                package::require_inside(&file).map_err(|_| Error::invalid(in_the_way).help("move it away"))?;
+                paths.insert(file);
+            }
+        }
         paths.extend(release.files.keys().cloned());
+        paths.extend(has_foreign_manifest.then(|| MANIFEST.into()));
 
         let mut changes = Vec::new();
         for file in paths {
@@ -94,7 +103,7 @@ impl<'a> Installation<'a> {
             let change = match (&there, wanted) {
                 _ if there.as_ref() == wanted => continue,
                 (None, _) => "added",
-                (_, None) => "removed",
+                (_, None) if file != MANIFEST => "removed",
                 _ => "changed",
             };
             let kept_as = there
@@ -109,6 +118,7 @@ impl<'a> Installation<'a> {
     /// Waits for the commands that are reading the project, and keeps others out until the lock is dropped.
     pub fn lock(root: &Path) -> Result<File> {
         let path = root.join(OWN).join(LOCK);
+        require_own(root, &format!("{OWN}/{LOCK}"))?;
         create_folder(parent(&path))?;
         let lock = File::create(&path).doing("create", &path)?;
         lock.lock().doing("lock", &path)?;
@@ -129,6 +139,7 @@ impl<'a> Installation<'a> {
             let paths = self
                 .changes
                 .iter()
+                .filter(|change| change.file != MANIFEST)
                 .map(|change| (change.change == "removed", change.file.as_str()))
                 .chain([(false, MANIFEST)]);
             let mut list = String::new();
@@ -164,18 +175,33 @@ fn require_own(root: &Path, file: &str) -> Result<()> {
 }
 
 fn finish(root: &Path) -> Result<()> {
+    move_into_place(root).map_err(|error| {
+        error.within("a deployment is not finished").note("once that is put right, any command finishes it")
+    })
+}
+
+fn move_into_place(root: &Path) -> Result<()> {
     let committed = root.join(OWN).join(COMMITTED);
     let list = committed.join(PATHS);
     for line in if list.exists() { fs::read_to_string(&list).doing("read", &list)? } else { String::new() }.lines() {
         let (goes, path) = (line.starts_with('-'), line.get(1..).unwrap_or_default());
         let (from, to) = (committed.join(path), root.join(path));
+        // The list may have come with a copy of the project, from anyone.
+        if path != MANIFEST {
+            package::require_inside(path)?;
+        }
+        require_own(root, path)?;
         fail_point();
         match goes {
-            true if to.exists() => fs::remove_file(&to).doing("remove", &to)?,
-            false if from.exists() => fs::rename(&from, &to).doing("write", &to)?,
-            _ => continue,
+            true if to.exists() => fs::remove_file(&to).doing("remove", &to).and_then(|()| sync_folder(parent(&to)))?,
+            false if from.exists() => {
+                // A rename would not reach a folder that is on another disk.
+                export::replace(&to, |write| write(&fs::read(&from).doing("read", &from)?))?;
+                sync_folder(parent(&to))?;
+                fs::remove_file(&from).doing("remove", &from)?;
+            }
+            _ => {}
         }
-        sync_folder(parent(&to))?;
     }
     remove_folder(&committed)
 }

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 pub use effects::{Effect, effects};
 pub use install::{Change, Installation, reading};
 
-use crate::model::{Error, IoContext, Place, Result, sha256};
-use crate::project::Project;
+use crate::model::{Error, IoContext, Place, Result, sha256, text};
+use crate::project::{MAIN_FILE, Project};
 use crate::sandbox;
 
 const MANIFEST: &str = "release.json";
@@ -44,9 +44,13 @@ fn defining(root: &Path, project: Option<&Project>) -> BTreeSet<String> {
 
 impl Release {
     pub fn of(project: &Project) -> Result<Self> {
+        let help = "a release has only files within the project's folder, and those of objects end in .toml";
+        if let Some(pattern) = project.includes.iter().find(|pattern| Path::new(pattern).has_root()) {
+            let error = Error::invalid(format!("`include` has the absolute path {}", text::quoted(pattern)));
+            return Err(error.at(&Place::file(MAIN_FILE)).help("write it from the project's folder"));
+        }
         let read = |path: String| {
-            package::require_inside(&path)
-                .map_err(|error| error.help("a release has only files within the project's folder"))?;
+            package::require_inside(&path).map_err(|error| error.help(help))?;
             std::fs::read(project.root.join(&path)).doing("read", Path::new(&path)).map(|bytes| (path, bytes))
         };
         Ok(Self::new(defining(&project.root, Some(project)).into_iter().map(read).collect::<Result<_>>()?))
@@ -55,10 +59,14 @@ impl Release {
     fn new(files: BTreeMap<String, Vec<u8>>) -> Self {
         let hashes: BTreeMap<String, String> =
             files.iter().map(|(path, bytes)| (path.clone(), sha256(bytes))).collect();
-        let listing: String = hashes.iter().map(|(path, hash)| format!("{hash}  {path}\n")).collect();
-        let (afterimage, release) = (env!("CARGO_PKG_VERSION").into(), sha256(listing.as_bytes()));
+        let (afterimage, release) = (env!("CARGO_PKG_VERSION").into(), hash_of(&hashes));
         Self { files, manifest: Manifest { format: FORMAT, afterimage, release, files: hashes } }
     }
+}
+
+/// That of a listing as `sha256sum` writes it.
+fn hash_of(hashes: &BTreeMap<String, String>) -> String {
+    sha256(hashes.iter().map(|(path, hash)| format!("{hash}  {path}\n")).collect::<String>().as_bytes())
 }
 
 impl Manifest {
@@ -80,7 +88,9 @@ impl Manifest {
     fn installed(root: &Path) -> Result<Option<Self>> {
         let path = root.join(MANIFEST);
         let read = || {
-            Self::parse(&std::fs::read(&path).doing("read", &path)?).map_err(|error| error.at(&Place::file(MANIFEST)))
+            Self::parse(&std::fs::read(&path).doing("read", &path)?).map_err(|error| {
+                error.at(&Place::file(MANIFEST)).help("`deploy` writes this file; deploy again, or move it away")
+            })
         };
         path.exists().then(read).transpose()
     }
@@ -96,5 +106,8 @@ pub fn running(project: &Project) -> Result<Option<(String, Vec<String>)>> {
             .get(path)
             .is_none_or(|hash| std::fs::read(project.root.join(path)).map_or(true, |bytes| sha256(&bytes) != *hash))
     });
+    if release != hash_of(&files) {
+        paths.insert(MANIFEST.into());
+    }
     Ok(Some((release + if paths.is_empty() { "" } else { "+changed" }, paths.into_iter().collect())))
 }

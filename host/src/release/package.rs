@@ -53,6 +53,19 @@ impl Release {
         Ok(bytes)
     }
 
+    /// Refuses a path at which writing a package would destroy a file of another kind.
+    pub fn require_room(path: &Path) -> Result<()> {
+        let mut start = Vec::new();
+        let is_read =
+            path.is_file() && std::fs::File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok();
+        // The name of a ZIP file's first entry starts at byte 30.
+        let is_package = start.get(30..).is_some_and(|name| name.starts_with(MANIFEST.as_bytes()));
+        if !path.exists() || (is_read && (start.is_empty() || is_package)) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("{} is there already, and is no package", path.display())).help("name another file"))
+    }
+
     pub fn unpack(path: &Path) -> Result<Self> {
         let read = || {
             let mut bytes = Vec::new();

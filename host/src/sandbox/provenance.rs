@@ -32,12 +32,18 @@ pub(super) fn section(folder: &Path) -> Result<Vec<u8>> {
 fn sources(folder: &Path) -> Result<Vec<PathBuf>> {
     let (mut folders, mut files) = (vec![folder.to_owned()], Vec::new());
     while let Some(within) = folders.pop() {
+        // Links are followed, as the compiler follows them, but not in a circle.
+        let real = within.canonicalize().doing("list", &within)?;
+        let mut above = within.ancestors().skip(1).take_while(|above| above.starts_with(folder));
+        if above.any(|above| above.canonicalize().is_ok_and(|above| above == real)) {
+            continue;
+        }
         for entry in within.read_dir().doing("list", &within)?.flatten() {
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
             if name.starts_with('.') || name.ends_with('~') || (within == folder && name == "target") {
                 continue;
             }
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            if path.is_dir() {
                 folders.push(path);
             } else if path.is_file() {
                 files.push(path);
