@@ -154,3 +154,23 @@ fn an_export_can_be_loaded_again() {
     other.run().exits(0);
     assert_eq!(other.table("things"), rows);
 }
+
+#[test]
+fn resume_repeats_what_follows_a_step_that_runs_again() {
+    let project = chain(
+        r#"{ name = "load", load = "*" },
+        { name = "publish", export = { query = "select sum(n) as n from totals", to = "out.csv" }, on = "always" }"#,
+    );
+    project.write("inbox/2.csv", "id,plant,n\n1,A,x\n").call("run nightly").exits(1);
+    project.write("inbox/2.csv", "id,plant,n\n1,A,5\n").call("run nightly --resume").exits(0);
+    assert_eq!(project.read("out.csv").lines().last(), Some("7"));
+}
+
+#[test]
+fn resume_sees_a_change_within_an_inner_chain() {
+    let project = chain(r#"{ name = "inner", chain = "inner" }, { name = "load", load = "*" }"#);
+    project.append("[chain.inner]\nsteps = [{ name = \"set\", set = { A = \"41\" } }]");
+    project.write("inbox/2.csv", "id,plant,n\n1,A,x\n").call("run nightly").exits(1);
+    project.edit("afterimage.toml", "41", "42").remove("inbox/2.csv").call("run nightly --resume").exits(0);
+    assert_eq!(project.sql("select control('A')"), ["42"]);
+}

@@ -107,3 +107,18 @@ fn a_control_value_reaches_the_rows_that_used_it() {
         serde_json::json!({ "OTHER": "1", "RATE": "-2" })
     );
 }
+
+#[test]
+fn floats_of_any_size_compare_with_decimals() {
+    let project = crate::harness::things("id = \"integer\", x = \"float\"", "");
+    project.deliver("1.csv", "id,x\n1,1e-20\n2,1e20\n3,0\n4,\n").exits(0);
+    for (condition, ids) in [
+        ("x > 0.0", &["1", "2"][..]),
+        ("x in (0.0, 0.5)", &["3"]),
+        ("x between 0.0 and 0.5", &["1", "3"]),
+        ("coalesce(x, 0.0) = 0", &["3", "4"]),
+        ("case when id < 3 then x else 0.0 end > 0", &["1", "2"]),
+    ] {
+        assert_eq!(project.sql(&format!("select id from things where {condition} order by id")), ids, "{condition}");
+    }
+}

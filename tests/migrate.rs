@@ -60,7 +60,7 @@ fn a_new_key_is_loaded_afresh_or_must_keep_rows_apart() {
         .says("is gone");
     project.edit(TOML, "\"file\"\nkey = [\"plant\"]", "\"file\"\nkey = [\"id\", \"plant\"]");
     project.edit(TOML, "key = [\"plant\"]\nfields = { plant = \"text\",", "key = []\nfields = {");
-    project.call("migrate --yes").exits(0).says("its 3 rows are written again").says("2 rows before, 1 row after");
+    project.call("migrate --yes").exits(0).says("it is written again: 3 rows").says("2 rows before, 1 row after");
     assert_eq!(project.table("totals"), ["3"]);
 }
 
@@ -113,4 +113,37 @@ fn a_removed_table_can_come_back_empty() {
     assert!(project.files("totals").is_empty());
     assert_eq!(project.write(TOML, whole).run().exits(0).requests(), ["totals_in ok +2 ~0 -0 =0"]);
     assert_eq!(project.verify()[1], "totals equal");
+}
+
+#[test]
+fn a_load_that_sums_something_else_now_starts_afresh() {
+    let project = plants("after-images");
+    project.bring("1.csv", "1,A,3");
+    project.edit(TOML, "from = \"things\"", "from = \"extra\"").append(
+        r#"[source.extra]
+        files = "extra/*"
+        delivers = "additive"
+        fields = { plant = "text", n = "integer" }
+        [transformation.things_on]
+        from = "things"
+        to = "totals""#,
+    );
+    project.write("extra/1.csv", "plant,n\nA,10\n").run().exits(2).says("afterimage migrate");
+    project.call("migrate --yes").exits(0).says("`totals_in` reads something else");
+    project.run().exits(0);
+    assert_eq!(project.table("totals"), ["A|13"]);
+}
+
+#[test]
+fn a_key_that_is_no_longer_padded_is_not_stored_twice() {
+    let project = plants("after-images");
+    project.edit(TOML, "id = \"integer\"", "id = \"digits(4)\"").bring("1.csv", "1,A,1");
+    project
+        .edit(TOML, "digits(4)", "text(8)")
+        .deliver("2.csv", "id,plant,n\n1,A,5\n")
+        .exits(3)
+        .says("computes the key");
+    project.call("rebuild things").exits(0);
+    project.run().exits(0);
+    assert_eq!(project.table("things"), ["1|A|5"]);
 }

@@ -99,7 +99,7 @@ fn undo_in_a_journal_takes_the_delivery_back_everywhere() {
         (vec!["1".into(), "300".into()], vec!["A|301".into()])
     );
 
-    project.delete("memory", "request = 1").exits(0).says("cannot be loaded again");
+    project.delete("memory", "request = 1").exits(0).says("a load that still needs one fails");
     project.call("rebuild things").exits(1).says("no longer has all of request 1");
     assert_eq!(project.table("things"), ["1|A|301"]);
 }
@@ -115,4 +115,45 @@ fn undo_takes_back_the_cursor_and_the_error_stack() {
     project.call("errors list").says("no rows wait");
     project.bring("all.csv", "1,A,1 2,A,2 3,A,3");
     assert_eq!(project.table("totals"), ["A|6"]);
+}
+
+#[test]
+fn a_file_that_is_overwritten_stays_skipped_while_its_days_are_undone() {
+    let project = plants("snapshot");
+    for rows in ["1,A,1", "1,A,2", "1,A,666"] {
+        project.bring("day.csv", rows);
+    }
+    for request in [5, 3] {
+        project.call(&format!("undo {request} --yes")).exits(0);
+        project.run().exits(0);
+    }
+    assert_eq!(project.table("totals"), ["A|1"]);
+}
+
+#[test]
+fn a_full_load_does_not_bring_back_what_was_undone() {
+    let project = plants("snapshot");
+    project.append(
+        "[load]\ndaily = { transformation = \"things_in\" }\nall = { transformation = \"things_in\", mode = \"full\" }",
+    );
+    project.bring("1.csv", "1,A,1");
+    project.bring("2.csv", "1,A,666");
+    project.call("undo 3 --yes").exits(0);
+    project.call("run all").exits(0);
+    assert_eq!(project.table("things"), ["1|A|1"]);
+}
+
+#[test]
+fn a_store_does_not_get_back_what_its_journal_has_taken_back() {
+    let project = plants("after-images");
+    project.with_journal("");
+    // Three requests for each file, then 7 into the journal and 8 into the store.
+    project.bring("1.csv", "1,A,1");
+    project.bring("2.csv", "1,A,666");
+    project.call("undo 4 --yes").exits(0);
+    project.call("undo 8 --yes").exits(2).says("is undone in `memory`");
+    assert_eq!(project.table("things"), ["1|A|1"]);
+    project.call("undo 7 --yes").exits(0);
+    project.run().exits(0);
+    assert_eq!(project.table("totals"), ["A|666"]);
 }

@@ -191,3 +191,10 @@ fn a_changed_byte_is_never_read_as_another_value() {
         used.exits(1).says(&file).says("missing or damaged");
     }
 }
+
+#[test]
+fn a_warehouse_that_is_not_there_is_neither_verified_nor_compacted() {
+    for command in ["verify", "compact"] {
+        plants("snapshot").call(command).exits(2).says("there is no warehouse");
+    }
+}

@@ -2,15 +2,32 @@
 
 use std::io::Write;
 use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use crate::formats::{Export, Exported};
-use crate::model::{IoContext, Result, stop};
+use crate::model::{Error, IoContext, Result, stop};
 use crate::sql::Answer;
 
 /// The format goes by the file's extension.
 pub fn to_file(answer: Answer, path: &Path, verbatim: bool) -> Result<Exported> {
     let (format, schema) = (Export::of(path)?, answer.schema());
-    let batches = answer.map(|batch| stop::check().and(Ok(batch?)));
+    // A query can compute for long before its first batch, so it runs where it can be left behind.
+    let (sender, receiver) = mpsc::sync_channel(1);
+    let query = std::thread::spawn(move || answer.into_iter().try_for_each(|batch| sender.send(batch).ok()));
+    let mut query = Some(query);
+    let batches = std::iter::from_fn(|| {
+        loop {
+            return match (stop::check(), receiver.recv_timeout(Duration::from_millis(50))) {
+                (Err(error), _) => Some(Err(error)),
+                (_, Ok(batch)) => Some(batch.map_err(Error::from)),
+                (_, Err(RecvTimeoutError::Timeout)) => continue,
+                (_, Err(RecvTimeoutError::Disconnected)) => {
+                    query.take()?.join().err().map(|_| Err(Error::bug("a query broke off")))
+                }
+            };
+        }
+    });
     replace(path, |write| format.write(schema, batches, verbatim, &mut |bytes| write(bytes).map(|()| true)))
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRewriter};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion, TreeNodeRewriter};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
@@ -21,7 +21,35 @@ use crate::arithmetic::Arithmetic;
 /// original, and a cast chosen for the original would cut its result off again.
 pub fn expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let mut coercion = TypeCoercionRewriter::new(schema);
-    expr.transform_up(|node| coercion.f_up(node)?.transform_data(|node| operator(node, schema)))
+    expr.transform_up(|node| {
+        floats_together(node, schema)?
+            .transform_data(|node| coercion.f_up(node))?
+            .transform_data(|node| operator(node, schema))
+    })
+}
+
+/// Where floats meet decimals, all become floats: no decimal holds both 1e-20 and 1e20.
+fn floats_together(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let unifies = match &expr {
+        Expr::BinaryExpr(_) | Expr::Between(_) | Expr::InList(_) => true,
+        Expr::Case(case) => case.expr.is_none(),
+        Expr::ScalarFunction(call) => ["coalesce", "nvl", "nullif", "greatest", "least"].contains(&call.name()),
+        _ => false,
+    };
+    let mut has_float = false;
+    if unifies {
+        expr.apply_children(|child| {
+            has_float |= child.get_type(schema).is_ok_and(|kind| kind.is_floating());
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+    }
+    if !has_float {
+        return Ok(Transformed::no(expr));
+    }
+    expr.map_children(|child| match child.get_type(schema)?.is_decimal() {
+        true => Ok(Transformed::yes(cast(child, DataType::Float64))),
+        false => Ok(Transformed::no(child)),
+    })
 }
 
 fn operator(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {

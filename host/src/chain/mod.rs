@@ -20,6 +20,8 @@ struct Running<'a> {
     run: ChainRun,
     /// The steps of the run that this one resumes.
     earlier: Vec<StepRun>,
+    /// The steps that follow the present one, also in the chains around it.
+    followers: Vec<String>,
     clock: Instant,
 }
 
@@ -55,7 +57,7 @@ fn run(runner: &Runner<'_>, chain: &ChainPlan, resumes: bool) -> Result<Option<C
             .map(|step| StepRun { done_in: step.done_in.or(last.as_ref().map(|last| last.id)), ..step })
             .collect(),
     };
-    let mut running = Running { runner, earlier: run.steps.clone(), run, clock: Instant::now() };
+    let mut running = Running { runner, earlier: run.steps.clone(), followers: Vec::new(), run, clock: Instant::now() };
     running.record()?;
     let mut names = Vec::new();
     let status = running.steps(chain, "", &mut names)?;
@@ -82,7 +84,9 @@ impl Running<'_> {
     /// Returns how the chain has ended, and adds to `names` those of its steps.
     fn steps(&mut self, chain: &ChainPlan, prefix: &str, names: &mut Vec<String>) -> Result<StepStatus> {
         let mut ended: Vec<StepStatus> = Vec::new();
-        for planned in &chain.steps {
+        let outer = self.followers.clone();
+        for (at, planned) in chain.steps.iter().enumerate() {
+            self.followers = followers(chain, at).map(|name| format!("{prefix}{name}")).chain(outer.clone()).collect();
             if stop::is_asked() {
                 return Ok(StepStatus::Stopped);
             }
@@ -99,26 +103,27 @@ impl Running<'_> {
             };
             names.push(step.name.clone());
             ended.push(match (earlier, hindrance(planned, &ended), &planned.step.does) {
-                (Some(StepRun { status: StepStatus::Ok, name, .. }), ..) => {
-                    names.extend(
-                        self.earlier
-                            .iter()
-                            .map(|step| step.name.clone())
-                            .filter(|inner| inner.starts_with(&format!("{name}/"))),
-                    );
+                (Some(StepRun { status: StepStatus::Ok, .. }), _, does) if !matches!(does, Does::Chain(_)) => {
                     StepStatus::Ok
                 }
                 (earlier, Some(status), _) => {
                     let requests = earlier.map(|step| step.requests).unwrap_or_default();
                     self.note(StepRun { status, requests, ..step }).map(|()| status)?
                 }
-                (_, None, Does::Chain(inner)) => {
+                (earlier, None, Does::Chain(inner)) => {
                     let (clock, inner) = (
                         Instant::now(),
                         self.runner.plan.chain(inner).ok_or_else(|| Error::bug("a chain is missing"))?,
                     );
-                    let status = self.steps(inner, &format!("{}/", step.name), names)?;
-                    self.note(StepRun { status, seconds: clock.elapsed().as_secs_f64(), ..step }).map(|()| status)?
+                    let (first, status) = (names.len(), self.steps(inner, &format!("{}/", step.name), names)?);
+                    let is_new = |inner: &StepRun| {
+                        names[first..].contains(&inner.name)
+                            && inner.done_in.is_none()
+                            && inner.status != StepStatus::Skipped
+                    };
+                    let unchanged = earlier.filter(|was| was.status == status && !self.run.steps.iter().any(is_new));
+                    let step = StepRun { status, seconds: clock.elapsed().as_secs_f64(), ..step };
+                    self.note(unchanged.unwrap_or(step)).map(|()| status)?
                 }
                 (earlier, None, _) => self.step(
                     planned,
@@ -134,6 +139,13 @@ impl Running<'_> {
 
     /// What must not happen twice is committed together with the record that it has happened.
     fn step(&mut self, planned: &StepPlan, mut step: StepRun) -> Result<StepStatus> {
+        // What its followers did in earlier runs was done without this step's work.
+        let is_follower = |done: &StepRun| {
+            let rest = |name: &String| done.name.strip_prefix(name.as_str());
+            self.followers.iter().filter_map(rest).any(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        self.earlier.retain(|done| !is_follower(done));
+        self.run.steps.retain(|done| !is_follower(done));
         let (runner, told, clock) = (self.runner, Mutex::new(Told::default()), Instant::now());
         let is_atomic = !action::can_repeat(runner.plan, planned);
         let observer = |event: Event<'_>| {
@@ -175,6 +187,15 @@ impl Running<'_> {
         told.errors.iter().for_each(|error| (runner.observer)(Event::Refused(error)));
         committed.map(|()| step.status)
     }
+}
+
+/// The names of the steps that follow one, directly or not.
+fn followers(chain: &ChainPlan, of: usize) -> impl Iterator<Item = &str> {
+    let mut reached = vec![false; chain.steps.len()];
+    chain.steps.iter().enumerate().filter_map(move |(at, planned)| {
+        reached[at] = planned.after.iter().any(|&before| before == of || reached[before]);
+        reached[at].then_some(planned.step.name.as_str())
+    })
 }
 
 /// Why a step does not run, given how those before it have ended.

@@ -127,7 +127,9 @@ impl<'a, 'l> Builder<'a, 'l> {
             incomplete: false,
         };
         for field in fields.into_iter().chain([mode_field()]) {
-            let trace = Trace { hash: xxh3_128(field.name.to_lowercase().as_bytes()), ..Trace::default() };
+            // A file's `01` is `01` as text, `0001` as digits, and `1` as a number.
+            let reading = (field.kind.is_text() && builder.from.table().is_none()).then(|| size(field.kind));
+            let trace = Trace { hash: digest(&(field.name.to_lowercase(), reading)), ..Trace::default() };
             let slot = builder.add_slot(field, trace);
             builder.show(slot);
         }

@@ -247,11 +247,14 @@ impl Plan {
         let migrate =
             "`afterimage migrate` shows what would be lost, and takes `--rename OLD=NEW`; or take the change back";
         if let strangers @ [_, ..] = self.strangers(table, warehouse)?.as_slice() {
-            let message =
-                format!("`{}` has rows of the load {}, which no longer feeds it", table.name, text::listed(strangers));
+            let message = format!(
+                "`{}` has rows of the load {}, which no longer feeds it as it did",
+                table.name,
+                text::listed(strangers)
+            );
             return Err(Error::invalid(message)
                 .at(&place)
-                .note("a load under a new name would bring those rows a second time")
+                .note("another load, or one under a new name, would bring those rows a second time")
                 .help(migrate));
         }
         let orphans = if warehouse.definition(&table.name)?.is_none() { self.orphans(warehouse)? } else { Vec::new() };
@@ -271,11 +274,22 @@ impl Plan {
         Ok(())
     }
 
-    /// The loads that hold rows of a table and no longer feed it. One that nothing feeds just keeps its rows.
+    /// The loads that hold rows of a table and no longer feed it, or now add the deliveries of something else to their
+    /// sums. A table that nothing feeds just keeps its rows.
     pub fn strangers(&self, table: &Table, warehouse: &Warehouse) -> Result<Vec<String>> {
-        let (mut holders, is_fed) = (warehouse.holders(&table.name)?, self.loads_into(&table.name).next().is_some());
-        holders.retain(|holder| is_fed && self.loads_into(&table.name).all(|load| load.name != *holder));
-        Ok(holders)
+        let (mut strangers, is_fed) = (Vec::new(), self.loads_into(&table.name).next().is_some());
+        for holder in warehouse.holders(&table.name)?.into_iter().filter(|_| is_fed) {
+            let is_stranger = match self.loads_into(&table.name).find(|load| load.name == holder) {
+                None => true,
+                Some(load) if !load.holder.aggregates || load.follows_changes() => false,
+                // A name that the project no longer has was only replaced by a new one.
+                Some(load) => warehouse.load_state(load.id())?.is_some_and(|last| {
+                    last.from != load.from.name() && (self.table(&last.from).is_ok() || self.source(&last.from).is_ok())
+                }),
+            };
+            strangers.extend(is_stranger.then_some(holder));
+        }
+        Ok(strangers)
     }
 
     /// The tables that have files, but are not in the project.

@@ -41,6 +41,7 @@ fn retention(text: &str) -> Result<TimeDelta, &'static str> {
 
 pub fn compact(workspace: &Workspace<'_>, arguments: &Compact) -> Result<()> {
     let ((plan, _), output) = (workspace.plan(1)?, workspace.output);
+    workspace.require_warehouse()?;
     let (tables, warehouse, mut states) = (plan.tables_named(&arguments.tables)?, workspace.write()?, Vec::new());
     warehouse.remove_garbage()?;
     for table in tables {

@@ -46,7 +46,7 @@ impl Consent {
                 || format!("{}\n{}", effect.text, if effect.is_nothing { "" } else { last_line }),
             );
         };
-        const DONE: &str = "done; the next run carries the changes on";
+        const DONE: &str = "done; the next run carries any changes on";
         if self.yes {
             return with_runner(plan, &workspace.write()?, &self.threads, work).map(|effect| show(effect, true, DONE));
         }

@@ -108,6 +108,7 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments, effect: Effect) -> 
     let text = || {
         let steps: String = runs.iter().map(|run| chain_table(run) + "\n").collect();
         match requests.as_slice() {
+            [] if !runs.is_empty() && effect == Effect::Planned => steps + PLANNED.trim_start(),
             [] if !runs.is_empty() => steps,
             [] if errors.is_empty() => "nothing to do".into(),
             [] => "nothing was loaded".into(),
@@ -121,6 +122,8 @@ pub fn run(workspace: &Workspace<'_>, arguments: &Arguments, effect: Effect) -> 
     output.result(json, text);
     Ok(())
 }
+
+const PLANNED: &str = "\nthis was a plan: nothing has changed";
 
 /// Drawn only if standard error is a terminal.
 pub fn progress_bar() -> ProgressBar {
@@ -159,6 +162,6 @@ fn tally(requests: &[Request], effect: Effect, elapsed: Duration) -> String {
         with_status(Status::Queued),
         counted(rows.read, "row"),
         seconds(elapsed.as_secs_f64()),
-        if effect == Effect::Planned { "\nthis was a plan: nothing has changed" } else { "" },
+        if effect == Effect::Planned { PLANNED } else { "" },
     )
 }

@@ -35,6 +35,7 @@ pub struct Rebuild {
 pub fn verify(workspace: &Workspace<'_>, arguments: &Verify) -> Result<()> {
     let (plan, _) = workspace.plan(arguments.threads.count())?;
     let tables = plan.tables_named(&arguments.tables)?;
+    workspace.require_warehouse()?;
     workspace.read()?.check_catalog()?;
     let mut findings = Vec::new();
     for table in tables {

@@ -97,6 +97,15 @@ impl<'a> Workspace<'a> {
         Ok(path.strip_prefix(&self.root).unwrap_or(&path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"))
     }
 
+    /// For commands whose success would be misleading if there is none.
+    pub fn require_warehouse(&self) -> Result<()> {
+        match Warehouse::exists(&self.warehouse) {
+            true => Ok(()),
+            false => Err(Error::invalid(format!("there is no warehouse in {}", self.warehouse.display()))
+                .help("the first `afterimage run` makes one; `--warehouse` names another folder")),
+        }
+    }
+
     pub fn read(&self) -> Result<Warehouse> {
         Warehouse::read(&self.warehouse)
     }

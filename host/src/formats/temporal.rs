@@ -201,5 +201,7 @@ fn number(digits: &[u8]) -> Option<u32> {
 }
 
 fn not_a_date() -> Unreadable {
-    Unreadable::invalid("is not a date, such as 2026-12-31, 20261231 or 31.12.2026; other forms need a `date_format`")
+    Unreadable::invalid(
+        "is not a date, such as 2026-12-31, 20261231 or 31.12.2026; a source can state another `date_format`",
+    )
 }

@@ -66,7 +66,7 @@ impl Runner<'_> {
             (request.rows.read, request.rows.deleted) = (version.len(), doomed.len());
             let fed: Vec<&String> = self.plan.loads.iter().filter(|load| load.from.name() == table.name).map(|load| &load.target.name).collect();
             if table.kind == TableKind::Journal && !fed.is_empty() && doomed.len() > 0 {
-                let text = format!("what {} took from these deliveries stays, and they cannot be loaded again; `undo` takes a delivery back everywhere", text::listed(fed));
+                let text = format!("what {} has taken from these deliveries stays, and a load that still needs one fails until it is skipped; `undo` takes a delivery back everywhere", text::listed(fed));
                 request.messages.push(Message::new(Level::Warning, text));
             }
             self.warehouse.commit(request, Commit { taken: Some(taken.clone()), ..Commit::new(table, change) })

@@ -125,7 +125,12 @@ impl Runner<'_> {
         for load in &strangers {
             let files = warehouse.working(&stored)?.files;
             let rows = files.iter().filter_map(|file| file.holds.get(load)).map(|rows| rows.len()).sum();
-            migrated.changes.push(format!("the load `{load}` is removed"));
+            let change = if feeds(load) { "reads something else, and starts afresh" } else { "is removed" };
+            migrated.changes.push(format!("the load `{load}` {change}"));
+            let waiting = warehouse.stack_size(LoadId { name: load, target: name })?;
+            migrated
+                .losses
+                .extend((waiting > 0).then(|| format!("{} of `{load}` in the error stack", counted(waiting, "row"))));
             migrated.losses.push(format!(
                 "what `{load}` has brought to {}; a load under a new name starts from the first file or row",
                 counted(rows, "row")
@@ -133,7 +138,7 @@ impl Runner<'_> {
             migrated.hints.extend(
                 self.plan
                     .loads_into(name)
-                    .find(|new| !has_run(&new.name))
+                    .find(|new| !has_run(&new.name) && !feeds(load))
                     .map(|new| format!("--rename {load}={}", new.name)),
             );
         }
@@ -148,7 +153,8 @@ impl Runner<'_> {
 
     fn remove_strangers(&self, table: &Table, strangers: &[String], request: &mut Request) -> Result<()> {
         let (warehouse, threads) = (self.warehouse, self.options.threads);
-        let holders: Vec<_> = self.plan.loads_into(&table.name).map(|load| load.holder.clone()).collect();
+        let mut holders: Vec<_> = self.plan.loads_into(&table.name).map(|load| load.holder.clone()).collect();
+        holders.retain(|holder| !strangers.contains(&holder.load));
         let change;
         (change, request.rows) = remove_loads(
             &warehouse.working(table)?,
@@ -194,7 +200,7 @@ impl Runner<'_> {
                 })
             })
         };
-        let before = warehouse.working(old)?.len();
+        let rows = warehouse.working(old)?.len();
         let converted = (has_same_key && is_summed_alike).then(convert);
         let is_afresh = match converted {
             Some(Ok(_)) => false,
@@ -207,14 +213,18 @@ impl Runner<'_> {
                     .map_err(|error| error.note(format!("nor can it be loaded afresh: {}", first.message)))?,
             },
         };
-        let (before, after) = (counted(before, "row"), counted(warehouse.working(table)?.len(), "row"));
+        let left = warehouse.working(table)?.len();
+        let (before, after) = (counted(rows, "row"), counted(left, "row"));
+        let has_merged = left < rows && !has_same_key && !table.has_aggregates() && strangers.is_empty();
+        migrated.losses.extend(has_merged.then(|| counted(rows - left, "row")));
         migrated.changes.push(match is_afresh {
             true => format!("it is loaded afresh under today's rules: {before} before, {after} after"),
-            false => format!("its {after} are written again"),
+            false => format!("it is written again: {after}"),
         });
         migrated.losses.push("its change log and old versions, so no earlier request can be undone; loads that read it compute their rows again".into());
         let freezes = |load: &&crate::check::LoadPlan| {
-            load.lookups().any(|(_, lookup)| lookup.is_frozen && lookup.table.name == *name)
+            let starts_anew = is_afresh && [load.from.name(), &load.target.name].contains(&name.as_str());
+            load.lookups().any(|(_, lookup)| lookup.is_frozen && (starts_anew || lookup.table.name == *name))
         };
         migrated.losses.extend(
             self.plan

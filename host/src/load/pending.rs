@@ -89,6 +89,7 @@ pub(super) fn state_now(load: &LoadPlan, warehouse: &Warehouse, request: u64) ->
     control.retain(|name, _| load.reads_control.contains(name));
     Ok(LoadState {
         request,
+        from: load.from.name().into(),
         position: load.from.table().map_or(Ok(0), |table| warehouse.version_number(&table.name))?,
         definition: load.definition.clone(),
         key_definition: load.key_definition.clone(),

@@ -1,5 +1,7 @@
 //! `undo`, and the activation of queued requests.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::{Runner, deliveries};
@@ -46,7 +48,8 @@ impl Runner<'_> {
         }
         if !warehouse.has_remembered(name, first)? {
             return Err(Error::invalid(format!("request {first} brought no rows of its own"))
-                .help(format!("name the request that loaded them; `afterimage monitor` lists those into `{name}`")));
+                .help(format!("name the load or rebuild that did; `afterimage monitor` lists those into `{name}`"))
+                .note("a file that was dropped from a queue loads again after `afterimage deliveries accept FILE`"));
         }
         let mut undone = warehouse.requests_into(name, first)?;
         undone.retain(|request| matches!(request.status, Status::Ok | Status::Queued));
@@ -57,25 +60,49 @@ impl Runner<'_> {
         );
         let request = self.act("undo", name, &format!("request {first}"), |request| {
             request.messages = self.lost_deliveries(table, later.collect())?;
-            warehouse.undo(table, request, first, taken.and_then(skipped))
+            warehouse.undo(table, request, first, taken.map(|taken| self.skips(table, taken)).unwrap_or_default())
         })?;
         all.push(Undone { request, undone });
+        self.require_kept_deliveries(table, &before)?;
 
-        let after: std::collections::HashSet<u64> =
-            warehouse.history(name)?.iter().map(|taken| taken.request).collect();
-        let is_gone = |path: &str| {
-            let number =
-                path.strip_prefix(name).and_then(|rest| rest.strip_prefix('/')?.split('/').next()?.parse().ok());
-            number.is_some_and(|number| !after.contains(&number))
-        };
+        let after = self.request_numbers(name)?;
         for load in
             self.plan.loads.iter().filter(|load| matches!(&load.from, From::Journal(journal) if journal.name == *name))
         {
-            let has_read = |taken: &Taken| {
-                taken.load == load.name && taken.receipt.as_ref().is_some_and(|receipt| is_gone(&receipt.path))
-            };
+            let has_read = |taken: &Taken| taken.load == load.name && is_gone(taken, name, &after);
             if let Some(taken) = warehouse.history(&load.target.name)?.into_iter().find(has_read) {
                 self.undo_from(&load.target, (taken.request, false), all)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn request_numbers(&self, table: &str) -> Result<HashSet<u64>> {
+        Ok(self.warehouse.history(table)?.iter().map(|taken| taken.request).collect())
+    }
+
+    /// The delivery is set aside for its own load, and for the full loads that would bring it back.
+    fn skips(&self, table: &Table, taken: &Taken) -> Vec<(String, Entry)> {
+        let loads = || self.plan.loads_into(&table.name);
+        let from = loads().find(|load| load.name == taken.load).map(|load| load.from.name());
+        let full = loads().filter(|load| load.is_full && Some(load.from.name()) == from).map(|load| &load.name);
+        full.chain([&taken.load]).filter_map(|load| Some((load.clone(), skipped(taken)?))).collect()
+    }
+
+    /// What a journal has taken back must not return to a table alone: it may be in the journal again under another number.
+    fn require_kept_deliveries(&self, table: &Table, before: &[Taken]) -> Result<()> {
+        let known: HashSet<u64> = before.iter().map(|taken| taken.request).collect();
+        let mut returned = self.warehouse.history(&table.name)?;
+        returned.retain(|taken| !known.contains(&taken.request));
+        for load in self.plan.loads_into(&table.name) {
+            let From::Journal(Table { name: journal, .. }) = &load.from else { continue };
+            let kept = self.request_numbers(journal)?;
+            if let Some(taken) = returned.iter().find(|taken| taken.load == load.name && is_gone(taken, journal, &kept))
+            {
+                let message =
+                    format!("this would bring back request {}, whose delivery is undone in `{journal}`", taken.request);
+                return Err(Error::invalid(message)
+                    .help(format!("undo the undo of `{journal}`; `afterimage monitor` lists it")));
             }
         }
         Ok(())
@@ -90,9 +117,9 @@ impl Runner<'_> {
             let there = deliveries(self.plan, load, self.warehouse)?
                 .into_iter()
                 .filter(|delivery| delivery.state == State::Loaded);
-            let there: std::collections::HashSet<_> = there.filter_map(|delivery| delivery.request).collect();
+            let there: HashSet<_> = there.filter_map(|delivery| delivery.request).collect();
             let gone = later.iter().filter(|taken| taken.load == load.name && !there.contains(&taken.request));
-            lost.extend(gone.filter_map(|taken| Some((taken.request, skipped(taken)?.1.path))));
+            lost.extend(gone.filter_map(|taken| Some((taken.request, skipped(taken)?.path))));
         }
         let warning = |(request, path)| {
             Message::new(
@@ -119,9 +146,16 @@ impl Runner<'_> {
     }
 }
 
-/// The load, and the entry that sets its delivery aside.
-fn skipped(taken: &Taken) -> Option<(&str, Entry)> {
+/// Whether it has read a delivery of the journal that is not among those `kept`.
+fn is_gone(taken: &Taken, journal: &str, kept: &HashSet<u64>) -> bool {
+    let number =
+        || taken.receipt.as_ref()?.path.strip_prefix(journal)?.strip_prefix('/')?.split('/').next()?.parse().ok();
+    number().is_some_and(|number| !kept.contains(&number))
+}
+
+/// The entry that sets its delivery aside.
+fn skipped(taken: &Taken) -> Option<Entry> {
     let receipt = taken.receipt.clone().filter(|receipt| !receipt.hash.is_empty())?;
     let (path, bytes, hash) = (receipt.path, receipt.bytes, receipt.hash);
-    Some((&taken.load, Entry { path, state: State::Skipped, bytes, hash, stamp: None, request: Some(taken.request) }))
+    Some(Entry { path, state: State::Skipped, bytes, hash, stamp: None, request: Some(taken.request) })
 }

@@ -48,7 +48,16 @@ impl Runner<'_> {
                     &table.data().filter(is_steady).map(|at| table.fields[at].clone()).collect::<Vec<_>>(),
                 )
             };
-            compare().map_err(|error| (Verdict::Differs, error))
+            compare().map_err(|error| {
+                let mut read = self
+                    .plan
+                    .loads_into(&table.name)
+                    .flat_map(|load| load.from.table().into_iter().chain(load.reads_tables.values()));
+                let damage = read.find_map(|read| {
+                    warehouse.audit(read, self.options.threads).err().filter(|_| read.name != table.name)
+                });
+                damage.map_or((Verdict::Differs, error), |damage| (Verdict::Sound, damage))
+            })
         };
         let (verdict, cause) =
             verify().map_or_else(|(verdict, error)| (verdict, Some(error)), |()| (Verdict::Equal, None));

@@ -33,6 +33,8 @@ pub struct LoadId<'a> {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoadState {
     pub request: u64,
+    /// The name of what it has read.
+    pub from: String,
     /// The version of its source table that it has read.
     pub position: u64,
     /// A hash of its rules, filter, customizing and plugins.

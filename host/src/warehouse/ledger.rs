@@ -74,7 +74,9 @@ impl Warehouse {
             State::Held | State::Failed | State::Pending => matches!(old, State::Held | State::Failed),
         };
         let mut entries: Vec<Entry> = self.recall(Kind::LEDGER, load, &entry.path)?.unwrap_or_default();
-        entries.retain(|old| old.state != entry.state && !is_outdated(old.state));
+        let is_other_skip =
+            |old: &Entry| old.state == State::Skipped && entry.state == State::Skipped && old.hash != entry.hash;
+        entries.retain(|old| is_other_skip(old) || (old.state != entry.state && !is_outdated(old.state)));
         entries.push(entry.clone());
         entries.sort_by_key(|entry| entry.state as u8);
         self.remember(Kind::LEDGER, load, &entry.path, &entries)

@@ -125,6 +125,10 @@ impl Warehouse {
         Ok(Self::new(folder, catalog, Access::Read, reading))
     }
 
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(CATALOG).exists()
+    }
+
     /// Creates the warehouse if need be. `holder` says who writes. `waiting` is told who does, if somebody else does, and
     /// may refuse to wait.
     pub fn write(folder: &Path, holder: &str, waiting: impl FnOnce(&str) -> Result<()>) -> Result<Self> {

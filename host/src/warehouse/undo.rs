@@ -31,9 +31,9 @@ impl Warehouse {
         Ok(self.recall_bytes(Kind::UNDONE, of_table, &numbered(request.id))?.is_some())
     }
 
-    /// `request` takes back all requests into the table from `first` on, and puts `skipped` into the ledger of a load.
+    /// `request` takes back all requests into the table from `first` on, and puts `skipped` into the ledgers of loads.
     /// It gets its counts here.
-    pub fn undo(&self, table: &Table, request: &mut Request, first: u64, skipped: Option<(&str, Entry)>) -> Result<()> {
+    pub fn undo(&self, table: &Table, request: &mut Request, first: u64, skipped: Vec<(String, Entry)>) -> Result<()> {
         let (target, undone) = (table.name.as_str(), self.requests_into(&table.name, first)?);
         // What has been set aside since stays so, unless by an undo of something that now comes back.
         let sql =
@@ -41,12 +41,10 @@ impl Warehouse {
             WHERE (target, kind) = (?, 'ledger') AND entry.value ->> 'state' = 'skipped'";
         let mut skips: Vec<(String, Entry)> = self.select(sql, [target])?;
         skips.retain(|(_, entry)| entry.request.is_none_or(|undone| undone >= first));
-        skips.extend(skipped.map(|(load, entry)| (load.into(), entry)));
+        skips.extend(skipped);
+        let mark = |id: u64| self.remember(Kind::UNDONE, LoadId { name: "", target }, &numbered(id), &request.id);
         let settle = || {
-            let mark = |undone: &Request| {
-                self.remember(Kind::UNDONE, LoadId { name: "", target }, &numbered(undone.id), &request.id)
-            };
-            undone.iter().try_for_each(mark)?;
+            undone.iter().try_for_each(|undone| mark(undone.id))?;
             skips.iter().try_for_each(|(name, entry)| self.put_entry(LoadId { name, target }, entry))
         };
         let queue = self.queue(target)?;
@@ -55,6 +53,8 @@ impl Warehouse {
                 .iter()
                 .find(|&&queued| queued >= first)
                 .map_or(Ok(()), |&queued| self.drop_from_queue(target, queued))?;
+            // These stay dropped if the undo is undone.
+            queue.iter().filter(|&&queued| queued >= first).try_for_each(|&queued| mark(queued))?;
             if queue.contains(&first) {
                 settle()?;
                 return self.record(request, None).map(|()| request.rows);
