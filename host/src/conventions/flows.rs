@@ -73,7 +73,7 @@ impl Judge<'_> {
             } else {
                 format!("read from {}", text::listed(allowed.iter()))
             };
-            self.report(rule, (subject.id(), place), allowed, error.help(help));
+            self.report(rule, subject.at(place), allowed, error.help(help));
         }
     }
 
@@ -95,12 +95,7 @@ impl Judge<'_> {
             } else {
                 format!("those allowed are {}", text::listed(allowed.iter()))
             };
-            self.report(
-                "grants",
-                (subject.id(), place),
-                allowed,
-                error.help(format!("take it out of `grants`; {help}")),
-            );
+            self.report("grants", subject.at(place), allowed, error.help(format!("take it out of `grants`; {help}")));
         }
     }
 
@@ -123,7 +118,9 @@ impl Judge<'_> {
                     |on_fail| matches!(&row.kind, StepKind::Conversion(conversion) if conversion.on_fail == on_fail),
                 )
         };
-        if subject.loads.iter().all(|load| self.model.rows_of(load).any(fits)) {
+        // An action that does not exist has been reported.
+        let is_unknown = *kind == "action" && Converter::require_action(name).is_err();
+        if is_unknown || subject.loads.iter().all(|load| self.model.rows_of(load).any(fits)) {
             return;
         }
         let details = [
@@ -135,9 +132,10 @@ impl Judge<'_> {
         let mut error =
             Error::invalid(format!("`{}`{} lacks the {kind} `{name}`{details}", subject.name, within(subject.layer)));
         let near = self.model.project.steps.iter().filter(|row| is_alike(row) && row.concerns(subject.name));
-        error.notes.extend(
-            near.take(3).map(|row| format!("{} is in the phase `{}`, and is not enough", row.place, row.phase)),
-        );
+        error.notes.extend(near.take(3).map(|row| match phase {
+            Some(phase) if *phase != row.phase => format!("the row at {} is in the phase `{}`", row.place, row.phase),
+            _ => format!("the row at {} is not enough", row.place),
+        }));
         let file = match *kind {
             "action" => "conversions",
             "lookup" => "lookups",

@@ -9,9 +9,9 @@ mod unused;
 
 use wildmatch::WildMatch;
 
-use self::model::{Model, Subject};
+use self::model::{Culprit, Model, Subject};
 use crate::check::Plan;
-use crate::model::{Error, Place};
+use crate::model::Error;
 use crate::project::{At, Case, Conventions, Problem, Problems, Project, Rules, Severity};
 use crate::sandbox::Sandbox;
 
@@ -21,12 +21,17 @@ struct Judge<'a> {
     problems: &'a Problems,
 }
 
-/// Adds what the rules find. It also gives levels and exemptions to the findings that `problems` already has.
+/// Adds what the rules find. Levels and exemptions also apply to the findings that `problems` already has.
 pub fn check((project, plan, sandbox): (&Project, &Plan, &Sandbox), cases: &[Case], problems: &Problems) {
     // In a project with errors, objects and steps may only seem to be missing.
     let is_sound = !problems.has_errors();
     let Some(conventions) = &Conventions::read(&project.root, problems) else { return };
     let judge = Judge { conventions, model: Model::of(project, plan), problems };
+    problems.revise(|problem| {
+        let Some((rule, object)) = problem.rule.as_ref().zip(problem.object.as_ref()) else { return };
+        let layer = object.split_once('.').and_then(|(kind, name)| judge.model.find(kind, name)?.layer);
+        problem.severity = judge.level(rule, layer).unwrap_or(problem.severity);
+    });
     judge.check_names(sandbox);
     judge.check_layers();
     judge.check_descriptions_and_fields();
@@ -37,15 +42,12 @@ pub fn check((project, plan, sandbox): (&Project, &Plan, &Sandbox), cases: &[Cas
         judge.check_own_rules(sandbox);
     }
 
-    let mut is_needed = vec![!is_sound; conventions.exemptions.len()];
+    let mut is_needed = vec![!is_sound || conventions.has_errors; conventions.exemptions.len()];
     let exempted: Vec<WildMatch> =
         conventions.exemptions.iter().map(|exemption| WildMatch::new(&exemption.object)).collect();
     problems.revise(|problem| {
         let Some((rule, object)) = problem.rule.as_ref().zip(problem.object.as_ref()) else { return };
         let applies = |&at: &usize| conventions.exemptions[at].rule == *rule && exempted[at].matches(object);
-        let layer = object.split_once('.').and_then(|(kind, name)| judge.model.find(kind, name)?.layer);
-        let level = judge.rules(layer).filter_map(|rules| rules.levels.get(rule)).last();
-        problem.severity = level.copied().unwrap_or(problem.severity);
         for at in (0..exempted.len()).filter(applies) {
             (problem.severity, is_needed[at]) = (Severity::Exempt, true);
             problem.reason = Some(conventions.exemptions[at].reason.clone());
@@ -57,7 +59,7 @@ pub fn check((project, plan, sandbox): (&Project, &Plan, &Sandbox), cases: &[Cas
             exemption.object, exemption.rule
         ));
         problems.warning(
-            error.help("remove it, or name the object as a finding does, as in \"store.items\""),
+            error.help("remove it, or name the object as KIND.NAME, as in \"store.items\" or \"field.items.plant\""),
             &exemption.place,
         );
     }
@@ -69,15 +71,22 @@ impl<'a> Judge<'a> {
         std::iter::once(&self.conventions.all).chain(layer.and_then(|layer| self.conventions.layers.get(layer)))
     }
 
+    /// The layer's word stands over the project's.
+    fn level(&self, rule: &str, layer: Option<&str>) -> Option<Severity> {
+        self.rules(layer).filter_map(|rules| rules.levels.get(rule)).last().copied()
+    }
+
+    /// `usual` is the rule's level where `levels` gives none.
+    fn add(&self, (rule, usual): (&str, Severity), (object, layer, place): Culprit<'_>, error: Error) {
+        self.problems.add(Problem::finding(self.level(rule, layer).unwrap_or(usual), rule, object, error), place);
+    }
+
     /// `stated` is the convention that is broken.
-    fn report<T>(&self, rule: &str, (object, place): (String, &Place), stated: &At<T>, error: Error) {
-        self.problems.add(
-            Problem::finding(Severity::Error, rule, object, error.note(format!("the rule is at {}", stated.place))),
-            place,
-        );
+    fn report<T>(&self, rule: &str, culprit: Culprit<'_>, stated: &At<T>, error: Error) {
+        self.add((rule, Severity::Error), culprit, error.note(format!("the rule is at {}", stated.place)));
     }
 
     fn report_of<T>(&self, rule: &str, subject: &Subject<'_>, stated: &At<T>, error: Error) {
-        self.report(rule, (subject.id(), subject.place), stated, error);
+        self.report(rule, subject.at(subject.place), stated, error);
     }
 }

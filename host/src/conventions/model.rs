@@ -27,7 +27,14 @@ pub struct Subject<'a> {
     pub loads: Vec<&'a LoadPlan>,
 }
 
-impl Subject<'_> {
+/// What breaks a rule, as `KIND.NAME`, with its layer and the place to show.
+pub type Culprit<'a> = (String, Option<&'a str>, &'a Place);
+
+impl<'a> Subject<'a> {
+    pub fn at(&self, place: &'a Place) -> Culprit<'a> {
+        (self.id(), self.layer, place)
+    }
+
     /// As findings and exemptions name it.
     pub fn id(&self) -> String {
         format!("{}.{}", self.kind, self.name)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use regex::Regex;
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::Judge;
 use crate::model::{Error, Place};
@@ -19,6 +19,9 @@ struct Named<'a> {
     /// For the placeholders after `{layer}`.
     values: Vec<&'a str>,
 }
+
+/// By pattern, and by whether it is for names in ASCII.
+type Compiled = HashMap<(String, bool), Option<Regex>>;
 
 impl Judge<'_> {
     pub(super) fn check_names(&self, sandbox: &Sandbox) {
@@ -69,53 +72,57 @@ impl Judge<'_> {
             values: Vec::new(),
         }));
 
-        let mut compiled = HashMap::new();
+        let mut compiled = Compiled::new();
         all.iter().for_each(|named| self.check_name(named, &mut compiled));
     }
 
-    fn check_name(
-        &self,
-        Named { kind, name, id, place, layer, values }: &Named<'_>,
-        compiled: &mut HashMap<String, Option<Regex>>,
-    ) {
+    fn check_name(&self, named: &Named<'_>, compiled: &mut Compiled) {
+        let Named { kind, name, id, place, layer, values } = named;
+        let of_table = values.first().filter(|_| *kind == "field").map(|table| format!(" of `{table}`"));
+        let of_table = of_table.unwrap_or_default();
         for rules in self.rules(*layer) {
-            if let Some(stated) = rules.names.get(*kind).filter(|_| !values.is_empty() || placeholders(kind).len() == 1)
+            if let Some(stated) = rules.names.get(*kind)
+                && let Some(help) = named.misfit(stated, compiled)
             {
-                let values = placeholders(kind)
-                    .iter()
-                    .zip([layer.unwrap_or_default()].into_iter().chain(values.iter().copied()));
-                let pattern = values.fold(stated.value.clone(), |pattern, (name, value)| {
-                    pattern.replace(&format!("{{{name}}}"), &regex::escape(value))
-                });
-                let bare = pattern.trim_start_matches('^').trim_end_matches('$');
-                // Filled in, a pattern is often just one name, and another for each object.
-                let (is_one_name, whole) =
-                    (regex::escape(bare) == bare, || Regex::new(&format!("^(?:{pattern})$")).ok());
-                let fits = if is_one_name {
-                    bare == *name
-                } else {
-                    compiled
-                        .entry(pattern.clone())
-                        .or_insert_with(whole)
-                        .as_ref()
-                        .is_some_and(|whole| whole.is_match(name))
-                };
-                if !fits {
-                    let help = if is_one_name {
-                        format!("call it `{bare}`")
-                    } else {
-                        format!("rename it so that all of it matches `{pattern}`")
-                    };
-                    let error = Error::invalid(format!("`{name}` is not a name for a {kind}{}", within(*layer)));
-                    self.report("names", (id.clone(), place), stated, error.help(help));
-                }
+                let error = Error::invalid(format!("`{name}` is not a name for a {kind}{of_table}{}", within(*layer)));
+                self.report("names", (id.clone(), *layer, place), stated, error.help(help));
             }
-            if let Some(most) = rules.lengths.get(*kind).filter(|most| name.chars().count() > most.value) {
+            let length = name.chars().count();
+            if let Some(most) = rules.lengths.get(*kind).filter(|most| length > most.value) {
                 let error =
-                    Error::invalid(format!("the name of the {kind} `{name}` has {} characters", name.chars().count()));
-                self.report("lengths", (id.clone(), place), most, error.help(format!("shorten it to {}", most.value)));
+                    Error::invalid(format!("the name of the {kind} `{name}`{of_table} has {length} characters"));
+                let help = format!("shorten it to {}", most.value);
+                self.report("lengths", (id.clone(), *layer, place), most, error.help(help));
             }
         }
+    }
+}
+
+impl Named<'_> {
+    /// The fix, if the name does not fit. A pattern does not apply to what has no value for one of its placeholders.
+    fn misfit(&self, stated: &str, compiled: &mut Compiled) -> Option<String> {
+        let values =
+            [self.layer].into_iter().chain(self.values.iter().copied().map(Some)).chain(std::iter::repeat(None));
+        let (mut shown, mut pattern) = (stated.to_owned(), stated.to_owned());
+        for (placeholder, value) in placeholders(self.kind).iter().map(|name| format!("{{{name}}}")).zip(values) {
+            if stated.contains(&placeholder) {
+                let value = regex::escape(value?);
+                shown = shown.replace(&placeholder, &value);
+                pattern = pattern.replace(&placeholder, &format!("(?:{value})"));
+            }
+        }
+        // Filled in, a pattern is often just one name, and another for each object.
+        let bare = shown.trim_start_matches('^').trim_end_matches('$');
+        if regex::escape(bare) == bare {
+            return (bare != self.name).then(|| format!("call it `{bare}`"));
+        }
+        // Without Unicode, a class such as `\w` compiles many times faster.
+        let whole = compiled.entry((pattern, self.name.is_ascii())).or_insert_with_key(|(pattern, is_ascii)| {
+            let build = |unicode| RegexBuilder::new(&format!("^(?:{pattern})$")).unicode(unicode).build();
+            build(!is_ascii).or_else(|_| build(true)).ok()
+        });
+        let fits = whole.as_ref().is_some_and(|whole| whole.is_match(self.name.as_bytes()));
+        (!fits).then(|| format!("rename it so that all of it matches `{shown}`"))
     }
 }
 

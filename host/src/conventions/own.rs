@@ -9,7 +9,7 @@ use super::Judge;
 use super::model::Subject;
 use crate::check::bind;
 use crate::model::{Error, Result};
-use crate::project::{OwnRule, Phase, Problem};
+use crate::project::{OwnRule, Phase, Problems};
 use crate::sandbox::{Declared, Kind, Sandbox};
 
 impl Judge<'_> {
@@ -39,7 +39,12 @@ impl Judge<'_> {
             Ok(Arc::new(values))
         };
         for OwnRule { place, routine, level, help } in &self.conventions.own {
-            let Some(bound) = bind(sandbox, routine, (Phase::Convention, place), self.problems) else { continue };
+            // It must not run without all its parameters.
+            let of_binding = Problems::default();
+            let bound = bind(sandbox, routine, (Phase::Convention, place), &of_binding);
+            let bound = bound.filter(|_| !of_binding.has_errors());
+            of_binding.into_sorted().into_iter().for_each(|problem| self.problems.add(problem, place));
+            let Some(bound) = bound else { continue };
             let columns = bound.routine.signature().reads.iter().map(column).collect::<Result<Vec<_>>>();
             let rejects = columns.and_then(|columns| bound.judge(&columns, subjects.len()));
             for reject in self.problems.take(rejects, place).unwrap_or_default() {
@@ -48,8 +53,7 @@ impl Judge<'_> {
                     .note(format!("the rule is at {place}"));
                 let help =
                     help.clone().unwrap_or_else(|| format!("change it, or exempt `{}` with a reason", subject.id()));
-                self.problems
-                    .add(Problem::finding(*level, &routine.full_name(), subject.id(), error.help(help)), subject.place);
+                self.add((&routine.full_name(), *level), subject.at(subject.place), error.help(help));
             }
         }
     }

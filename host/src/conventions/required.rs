@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::Judge;
 use super::model::Subject;
 use crate::model::{Error, text};
-use crate::project::{At, Case, Problem, Rules, Severity};
+use crate::project::{At, Case, Rules, Severity};
 
 impl<'a> Judge<'a> {
     /// Each object of a kind that a requirement names, with that requirement.
@@ -22,26 +22,32 @@ impl<'a> Judge<'a> {
     /// A misspelt layer would let an object escape its rules.
     pub(super) fn check_layers(&self) {
         let layers = &self.conventions.layers;
-        let named =
-            layers.values().flat_map(|rules| rules.fed_by.iter().chain(&rules.looks_up)).flat_map(|list| list.iter());
-        let known: Vec<&String> = layers.keys().chain(named).collect::<BTreeSet<_>>().into_iter().collect();
-        let is_known = |layer: &str| known.iter().any(|known| *known == layer);
+        let all = layers.values().chain([&self.conventions.all]);
+        let named = all.flat_map(|rules| rules.fed_by.iter().chain(&rules.looks_up)).flat_map(|list| list.iter());
+        let known: BTreeSet<&String> = layers.keys().chain(named.filter(|layer| *layer != "source")).collect();
+        let known: Vec<&String> = known.into_iter().collect();
         for (subject, stated) in self.required(|rules| &rules.layer).filter(|(subject, _)| subject.layer.is_none()) {
             let error = Error::invalid(format!("the {} `{}` is in no layer", subject.kind, subject.name));
-            self.report_of(
-                "layer",
-                subject,
-                stated,
-                error.help(format!("add `layer = \"…\"`, with one of {}", text::listed(&known))),
-            );
+            let choices =
+                if known.is_empty() { String::new() } else { format!(", with one of {}", text::listed(&known)) };
+            self.report_of("layer", subject, stated, error.help(format!("add `layer = \"…\"`{choices}")));
         }
+
         let needs_one: HashSet<String> = self.required(|rules| &rules.layer).map(|(subject, _)| subject.id()).collect();
+        let used: HashSet<&str> = self.model.subjects.iter().filter_map(|subject| subject.layer).collect();
+        let empty: Vec<&String> = layers.keys().filter(|layer| !used.contains(layer.as_str())).collect();
         for subject in self.model.subjects.iter().filter(|subject| subject.transformation.is_none()) {
-            let Some(layer) = subject.layer.filter(|layer| !is_known(layer)) else { continue };
-            if needs_one.contains(&subject.id()) || text::nearest(layer, &known).is_some() {
-                let error = Error::unknown("layer in the conventions called", layer, &known);
-                self.problems.add(Problem::finding(Severity::Error, "layer", subject.id(), error), subject.place);
-            }
+            let Some(layer) = subject.layer.filter(|layer| !layers.contains_key(*layer)) else { continue };
+            // Where `fed_by` or `looks_up` spell it the same way, the mistake can only be in a heading.
+            let is_named = known.iter().any(|known| *known == layer);
+            let other = match text::nearest(layer, if is_named { &empty } else { &known }) {
+                Some(near) => format!("`{near}`"),
+                None if is_named || known.is_empty() || !needs_one.contains(&subject.id()) => continue,
+                None => format!("one of {}", text::listed(&known)),
+            };
+            let error = Error::invalid(format!("the conventions have no layer `{layer}`"))
+                .help(format!("write {other}, or give conventions.toml a `[layer.{layer}]`"));
+            self.add(("layer", Severity::Error), subject.at(subject.place), error);
         }
     }
 

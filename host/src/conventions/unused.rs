@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::Judge;
 use crate::model::{Error, Place};
-use crate::project::{Problem, Severity, StepKind};
+use crate::project::{Severity, StepKind};
 use crate::sandbox::{FOLDER, Sandbox};
 
 impl Judge<'_> {
@@ -13,7 +13,8 @@ impl Judge<'_> {
         let report = |kind: &str, name: &str, place: &Place, help: &str| {
             let error =
                 Error::invalid(format!("nothing uses the {kind} `{name}`")).help(format!("remove it, or {help}"));
-            self.problems.add(Problem::finding(Severity::Warning, "unused", format!("{kind}.{name}"), error), place);
+            let layer = self.model.find(kind, name).and_then(|subject| subject.layer);
+            self.add(("unused", Severity::Warning), (format!("{kind}.{name}"), layer, place), error);
         };
         let read = project.transformations.iter().map(|transformation| transformation.from.as_str());
         let read: HashSet<&str> =

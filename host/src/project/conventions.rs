@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::document::{Document, Node, Section, Text};
 use super::{At, OnFail, Phase, Problems, Routine, Severity};
-use crate::model::{Error, FieldType, Place, choice};
+use crate::model::{Error, FieldType, Place};
 
 pub const FILE: &str = "conventions.toml";
 
@@ -26,11 +26,12 @@ pub const RULES: [&str; 12] = [
     "unmatched",
     "unused",
 ];
-/// What has a name. The first eight are objects.
+/// What has a name. All but the last three are objects.
 const NAMED: [&str; 11] =
     ["source", "journal", "store", "cube", "view", "transformation", "load", "chain", "field", "plugin", "routine"];
 /// The objects that `true` means: those that can state a layer.
 const LAYERED: [&str; 5] = ["source", "journal", "store", "cube", "view"];
+const GRANTS: [&str; 4] = ["read", "control", "set", "delete"];
 
 #[derive(Default)]
 pub struct Conventions {
@@ -39,6 +40,8 @@ pub struct Conventions {
     pub layers: BTreeMap<String, Rules>,
     pub own: Vec<OwnRule>,
     pub exemptions: Vec<Exemption>,
+    /// Something in it could not be read, and is left out.
+    pub has_errors: bool,
 }
 
 #[derive(Default)]
@@ -85,10 +88,21 @@ pub struct Exemption {
 }
 
 impl Conventions {
-    /// `None` if the project has none.
+    /// `None` if the project has none, or if they are not TOML.
     pub fn read(root: &Path, problems: &Problems) -> Option<Self> {
-        let text = Text::read(root, root.join(FILE).exists().then_some(FILE)?, problems)?;
+        let own = Problems::default();
+        let read = Self::parse(root, &own).map(|read| Self { has_errors: own.has_errors(), ..read });
+        own.into_sorted().into_iter().for_each(|problem| problems.add(problem, &Place::file(FILE)));
+        read
+    }
+
+    fn parse(root: &Path, problems: &Problems) -> Option<Self> {
+        // A link that leads nowhere must not switch the rules off.
+        let text = Text::read(root, root.join(FILE).symlink_metadata().is_ok().then_some(FILE)?, problems)?;
         let document = Document::parse(&text, problems);
+        if problems.has_errors() {
+            return None;
+        }
         let top = document.top(problems);
         let sections =
             |key| top.get(key).iter().flat_map(Node::items).filter_map(|item| item.section()).collect::<Vec<_>>();
@@ -96,10 +110,13 @@ impl Conventions {
         let rules: Vec<String> =
             RULES.into_iter().map(String::from).chain(own.iter().map(|rule| rule.routine.full_name())).collect();
         let exemptions = sections("exempt").iter().filter_map(|section| exemption(section, &rules)).collect();
+        // A chain is in no layer, so a layer's rule for chains would never apply.
+        let in_layers: Vec<&str> = NAMED.into_iter().filter(|kind| *kind != "chain").collect();
         let layers = entries(&top, "layer")
             .into_iter()
-            .filter_map(|(name, node)| Some((name, Rules::read(&node.section()?, &rules))));
-        Some(Self { layers: layers.collect(), all: Rules::read(&top, &rules), own, exemptions })
+            .filter_map(|(name, node)| Some((name, Rules::read(&node.section()?, &in_layers, &rules))))
+            .collect();
+        Some(Self { layers, all: Rules::read(&top, &NAMED, &rules), own, exemptions, has_errors: false })
     }
 }
 
@@ -133,11 +150,11 @@ fn level(node: &Node<'_>) -> Option<Severity> {
 }
 
 impl Rules {
-    fn read(section: &Section<'_>, rules: &[String]) -> Self {
+    fn read(section: &Section<'_>, named: &[&'static str], rules: &[String]) -> Self {
         section.get("description");
         let list =
             |key| section.get(key).map(|node| at(&node, node.texts().into_iter().map(|text| text.value).collect()));
-        let of_kinds = |key| among(section, key, ("kind of name", &NAMED)).into_iter();
+        let of_kinds = |key| among(section, key, ("kind of name", named)).into_iter();
         let mut read = Self {
             names: of_kinds("names")
                 .filter_map(|(kind, node)| Some((kind.clone(), at(&node, node.read(|text| pattern(text, &kind))?))))
@@ -155,19 +172,17 @@ impl Rules {
             ..Self::default()
         };
         for node in section.get("grants").iter().flat_map(Node::items) {
-            node.read(|grant| {
-                choice(
-                    "grant",
-                    grant.split(':').next().unwrap_or_default(),
-                    &["read", "control", "set", "delete"].map(|kind| (kind, ())),
-                )
-            });
+            let kind = node.text().map(|grant| grant.split(':').next().unwrap_or_default().to_owned());
+            if let Some(kind) = kind.filter(|kind| !GRANTS.contains(&kind.as_str())) {
+                node.refuse(Error::unknown("grant", &kind, GRANTS));
+            }
         }
         if let Some(requires) = section.get("requires").and_then(|node| node.section()) {
             let kinds =
                 |key, possible: &[&'static str]| requires.get(key).map(|node| at(&node, kinds(&node, possible)));
+            let objects = &named[..named.len() - 3];
             (read.description, read.test, read.layer) =
-                (kinds("description", &NAMED[..8]), kinds("test", &NAMED[..8]), kinds("layer", &LAYERED));
+                (kinds("description", objects), kinds("test", objects), kinds("layer", &LAYERED));
             read.steps = requires
                 .get("steps")
                 .iter()
@@ -236,13 +251,19 @@ fn required_step(node: &Node<'_>) -> Option<RequiredStep> {
     let field = section.get("field").and_then(|node| node.text()).map(|field| field.value);
     let on_fail = section.get("on_fail").and_then(|node| node.choose(&OnFail::WORDS));
     section.finish();
-    match <[_; 1]>::try_from(given) {
-        Ok([what]) => Some(RequiredStep { phase, what, field, on_fail }),
-        Err(_) => {
-            node.refuse(Error::invalid("a required step has exactly one of `action`, `routine` and `lookup`"));
-            None
+    let refusal = match <[_; 1]>::try_from(given) {
+        Err(_) => "a required step has exactly one of `action`, `routine` and `lookup`",
+        Ok([("routine" | "lookup", _)]) if on_fail.is_some() => "only an `action` has `on_fail`",
+        Ok([("action" | "lookup", _)]) if !matches!(phase, None | Some(Phase::Start | Phase::End)) => {
+            "an `action` or `lookup` is in the phase `start` or `end`"
         }
-    }
+        Ok([("routine", name)]) if !name.contains("::") && !name.contains('*') => {
+            "a routine is named as `plugin::routine`"
+        }
+        Ok([what]) => return Some(RequiredStep { phase, what, field, on_fail }),
+    };
+    node.refuse(Error::invalid(refusal));
+    None
 }
 
 fn own_rule(section: &Section<'_>) -> Option<OwnRule> {
@@ -266,7 +287,9 @@ fn exemption(section: &Section<'_>, rules: &[String]) -> Option<Exemption> {
         true => Ok(reason.to_owned()),
         false => Err(Error::invalid("an exemption needs a written reason")),
     };
-    let reason = section.require("reason", "\"read by name from outside\"").and_then(|node| node.read(written));
+    let reason = section
+        .require("reason", "\"read by name from outside\"")
+        .and_then(|node| node.text().and_then(|_| node.read(written)));
     section.finish();
     Some(Exemption { place: section.place.clone(), object: object?.value, rule: rule?, reason: reason? })
 }

@@ -154,6 +154,31 @@ fn is_described(object: &Object) -> Result<()> {
     object.description.as_ref().map(drop).ok_or_else(|| reject("it has no description"))
 }
 
+/// A check of conventions that sees all objects at once: no description is copied from another object.
+#[routine(convention)]
+fn has_own_description(objects: &[Object]) -> Vec<Result<()>> {
+    let mut first = HashMap::new();
+    let judge = |(at, object): (usize, &Object)| {
+        let Some(description) = object.description.clone() else { return Ok(()) };
+        match *first.entry(description).or_insert(at) {
+            other if other == at => Ok(()),
+            other => Err(reject(format!("it has the description of `{}`", objects[other].name))),
+        }
+    };
+    objects.iter().enumerate().map(judge).collect()
+}
+
+#[derive(Row)]
+struct Banned {
+    text: String,
+}
+
+/// A check of conventions with a parameter: no definition has a certain text.
+#[routine(convention)]
+fn avoids(object: &Object, banned: &Banned) -> Result<()> {
+    if object.definition.contains(&banned.text) { Err(reject(format!("it has `{}`", banned.text))) } else { Ok(()) }
+}
+
 #[derive(Row, Clone)]
 struct EachType {
     text: Option<String>,
@@ -202,6 +227,8 @@ plugin!(
     percent,
     renew_stamp,
     is_described,
+    has_own_description,
+    avoids,
     each_type,
     pass_through,
 );
