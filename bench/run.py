@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import checks
+import conventions
 import deltas
 import files
 import loads
@@ -20,6 +21,7 @@ PARTS = {
     "checks": checks.compare,
     "routines": routines.compare,
     "upkeep": upkeep.compare,
+    "conventions": conventions.compare,
 }
 
 

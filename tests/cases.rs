@@ -177,7 +177,7 @@ fn the_clock_is_fixed_and_goes_on_by_a_day() {
 source.file = { files = "./inbox/*", delivers = "after-images", fields = { id = "integer" } }
 store.seen = { key = ["id"], fields = { id = "integer", day = "date" } }
 transformation.seen_in = { from = "file", to = "seen", rules = { day = "request_date()" } }
-view.today = { sql = "select request_date() as day, request_time() as moment" }
+view.today = { sql = "select request_date() as day, request_time() as moment, current_date() as today" }
 "#,
     );
     for step in 1..=4 {
@@ -185,7 +185,7 @@ view.today = { sql = "select request_date() as day, request_time() as moment" }
     }
     project.write("tests/c/3/step.toml", "now = 2030-02-28T23:30:00-02:00");
     project.write("tests/c/4/expected/seen.csv", "id,day\n1,2027-01-01\n2,2027-01-02\n3,2030-03-01\n4,2030-03-02\n");
-    project.write("tests/c/4/expected/today.csv", "day,moment\n2030-03-02,01:30\n");
+    project.write("tests/c/4/expected/today.csv", "day,moment,today\n2030-03-02,01:30,2030-03-02\n");
     project.call("test").exits(0);
 }
 

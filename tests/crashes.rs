@@ -198,3 +198,18 @@ fn a_second_writer_is_told_who_writes_and_readers_go_on() {
     child.wait().unwrap();
     assert!(second.wait().unwrap().success());
 }
+
+#[test]
+fn ctrl_c_stops_an_export_that_has_no_row_yet() {
+    let project = loaded(3);
+    let query = "select sum(a.value * b.value) from generate_series(1, 100000) a, generate_series(1, 100000) b";
+    let mut child =
+        project.command(&["export", query]).arg(project.path("out/sum.csv")).stderr(Stdio::null()).spawn().unwrap();
+    let files = || project.path("out").read_dir().map_or(0, Iterator::count);
+    while files() == 0 {
+        assert!(child.try_wait().unwrap().is_none());
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+    signal(&child, "INT");
+    assert_eq!((child.wait().unwrap().code(), files()), (Some(130), 0));
+}

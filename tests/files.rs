@@ -171,3 +171,9 @@ fn scientific_notation_reads_if_it_has_lost_no_digit() {
     assert_eq!(project.table("things"), ["10|-300.25000", "2|0.00001"]);
     project.deliver("2.csv", "id,n\n1.2345678901234568e+16,1\n").exits(1).says("lost digits");
 }
+
+#[test]
+fn a_file_with_another_delimiter_is_told_so() {
+    let project = crate::harness::things("id = \"integer\", n = \"integer\"", "delimiter = \";\"");
+    project.deliver("1.csv", "id,n\n1,2\n").exits(1).says("another delimiter");
+}

@@ -2,10 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod cases;
 mod chains;
 mod check;
 mod commands;
 mod commit;
+mod conventions;
 mod conversions;
 mod crashes;
 mod cursors;
@@ -23,6 +25,7 @@ mod formulas;
 mod harness;
 mod init;
 mod journals;
+mod layered;
 mod loads;
 mod lookups;
 mod migrate;
@@ -31,6 +34,7 @@ mod partitions;
 mod plugins;
 mod property;
 mod queue;
+mod release;
 mod report;
 mod routines;
 mod sandbox;

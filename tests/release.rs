@@ -154,7 +154,7 @@ fn a_plugin_must_be_built_from_its_source_as_that_is_now() {
     symlink(project.path("shared"), project.path("plugins/house/src")).unwrap();
     refused(&project, 2, "the plugin `house` is not built");
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("released-plugin");
-    Ran::from(project.command(&["release", "--build"]).env("CARGO_TARGET_DIR", target).output().unwrap()).exits(0);
+    Ran::from(project.command(&["release", "--build"]).env("CARGO_TARGET_DIR", &target).output().unwrap()).exits(0);
 
     // What a file says counts, and not when it was written.
     date(&project.path("plugins/house.wasm"), 2000);
@@ -163,6 +163,9 @@ fn a_plugin_must_be_built_from_its_source_as_that_is_now() {
     project.write("shared/lib.rs", project.read("shared/lib.rs") + "\n");
     date(&project.path("shared/lib.rs"), 1990);
     refused(&project, 2, "the plugin `house` is older than its source");
+    date(&project.write("shared/lib.rs", "no Rust").path("shared/lib.rs"), 1990);
+    let built = project.command(&["release", "--build"]).env("CARGO_TARGET_DIR", &target).output().unwrap();
+    Ran::from(built).exits(2).says("does not compile");
 }
 
 #[test]
@@ -206,6 +209,8 @@ fn a_release_runs_in_a_new_folder() {
     };
     call(&["deploy", "p.zip", "--expect", "000000000000"]).exits(2).says("refused");
     assert!(!place.path("a").exists());
+    call(&["deploy", "p.zip", "--dry-run"]).exits(0);
+    assert!(!place.path("a/b").exists());
     call(&["deploy", "p.zip", "--expect", &package.id[..12]]).exits(0).says(&package.id);
     place.write("a/b/inbox/1.csv", "id,plant,n\n1,A,2\n2,A,3\n");
     assert_eq!(call(&["--json", "run"]).exits(0).requests(), ["things_in ok +2 ~0 -0 =0", "totals_in ok +1 ~0 -0 =0"]);

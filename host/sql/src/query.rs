@@ -15,9 +15,9 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::LogicalPlan::{Aggregate, Distinct, Join, Sort, Window};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableType};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::{SQLOptions, SessionContext};
 use datafusion::sql::parser::Statement;
 use futures::executor::block_on;
@@ -160,15 +160,17 @@ impl View {
 impl Engine {
     /// Starts a query. Statements that would change anything are refused.
     pub fn query(self, sql: &str, tables: Vec<Table>, views: &[View]) -> Result<Answer, Error> {
-        let mut planner = Planner::new(self, tables, views)?;
-        let (plan, context) = (exact::plan(planner.plan(sql)?).map_err(Error::invalid)?, planner.context);
+        let (now, mut planner) = (self.now, Planner::new(self, tables, views)?);
+        let (plan, mut state) = (exact::plan(planner.plan(sql)?).map_err(Error::invalid)?, planner.context.state());
+        state.execution_props_mut().query_execution_start_time = Some(now);
         // Rows that are only picked come in the order in which they are stored, and that needs one thread.
         let reorders =
             |node: &LogicalPlan| Ok(matches!(node, Aggregate(_) | Join(_) | Sort(_) | Window(_) | Distinct(_)));
         let is_parallel = plan.exists(reorders).map_err(Error::invalid)?;
-        context.state_ref().write().config_mut().options_mut().optimizer.enable_round_robin_repartition = is_parallel;
+        state.config_mut().options_mut().optimizer.enable_round_robin_repartition = is_parallel;
         let runtime = Runtime::new().map_err(|error| Error::Caller(error.into()))?;
-        let stream = runtime.block_on(async { context.execute_logical_plan(plan).await?.execute_stream().await });
+        let stream =
+            runtime.block_on(async { execute_stream(state.create_physical_plan(&plan).await?, state.task_ctx()) });
         Ok(Answer { stream: stream.map_err(Error::failed)?, runtime, _kept: None })
     }
 

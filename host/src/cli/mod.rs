@@ -145,6 +145,7 @@ pub fn main() -> ExitCode {
 fn execute(arguments: Arguments, command: String, output: &Output) -> Result<()> {
     // First, so that one which is refused leaves no folder behind.
     let package = if let Command::Deploy(deploy) = &arguments.command { Some(deploy.unpack()?) } else { None };
+    let is_new = !arguments.project.exists();
     if matches!(arguments.command, Command::Init(_) | Command::Deploy(_)) {
         std::fs::create_dir_all(&arguments.project).doing("create", &arguments.project)?;
     }
@@ -158,7 +159,12 @@ fn execute(arguments: Arguments, command: String, output: &Output) -> Result<()>
         Command::Test(arguments) => test::test(workspace, &arguments),
         Command::Release(arguments) => release::release(workspace, &arguments),
         Command::Deploy(arguments) => {
-            package.iter().try_for_each(|package| release::deploy(workspace, &arguments, package))
+            let deployed = package.iter().try_for_each(|package| release::deploy(workspace, &arguments, package));
+            if is_new {
+                // It goes only if nothing has been installed.
+                std::fs::remove_dir(&workspace.root).ok();
+            }
+            deployed
         }
         Command::Plan(arguments) => run::run(workspace, &arguments, run::Effect::Planned),
         Command::Run(arguments) => run::run(workspace, &arguments, run::Effect::Committed),

@@ -150,6 +150,8 @@ impl Header {
             .note(format!("the header found is {}", text::shortened(&text::listed(&self.headings), 400)));
         if self.headings.iter().any(|heading| heading.contains(['\0', '\u{fffd}'])) {
             error.help("this is not UTF-8 text: save the file as CSV in UTF-8, or name its `encoding`")
+        } else if matches!(self.headings.as_slice(), [only] if only.contains([',', ';', '\t', '|'])) {
+            error.help("the file has another delimiter than its source: save it again, or change `delimiter`")
         } else {
             error.help("if a column was renamed, list both spellings under its field's `column`")
         }

@@ -222,6 +222,15 @@ impl Runner<'_> {
             false => format!("it is written again: {after}"),
         });
         migrated.losses.push("its change log and old versions, so no earlier request can be undone; loads that read it compute their rows again".into());
+        for load in self.plan.loads_into(name).filter(|load| load.delivers.is_some_and(|delivers| !delivers.is_whole()))
+        {
+            if warehouse.load_state(load.id())?.is_some_and(|last| last.key_definition != load.key_definition) {
+                migrated.changes.push(format!(
+                    "`{}` holds its next file back until you accept that its keys fit the stored ones",
+                    load.name
+                ));
+            }
+        }
         let freezes = |load: &&crate::check::LoadPlan| {
             let starts_anew = is_afresh && [load.from.name(), &load.target.name].contains(&name.as_str());
             load.lookups().any(|(_, lookup)| lookup.is_frozen && (starts_anew || lookup.table.name == *name))

@@ -130,7 +130,10 @@ impl Routine {
 
 impl StepRow {
     pub fn concerns(&self, name: &str) -> bool {
-        WildMatch::new_case_insensitive(&self.object).matches(name)
+        match self.object.contains(['*', '?']) {
+            true => WildMatch::new_case_insensitive(&self.object).matches(name),
+            false => self.object.eq_ignore_ascii_case(name),
+        }
     }
 }
 

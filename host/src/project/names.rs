@@ -45,11 +45,14 @@ impl FileNames {
 
         let bounded = |field: &Field| field.kind.length().map_or("+".into(), |length| format!("{{1,{length}}}"));
         let repeats: [&dyn Fn(&Field) -> String; 3] = [&bounded, &|_| "+?".into(), &|_| "+".into()];
+        // A file within the project goes by its path from there, however it was found.
+        let is_absolute = std::path::Path::new(literals[0]).is_absolute();
+        let start = literals[0].rsplit('/').next().filter(|_| is_absolute).unwrap_or(literals[0]);
         let cut = |repeat: &dyn Fn(&Field) -> String| {
             let parts = fields.iter().zip(&literals[1..]);
             let parts: String =
                 parts.map(|(field, after)| format!("([^/]{}){}", repeat(field), loose(after))).collect();
-            Regex::new(&format!("(?s)(?:^|/){}{parts}$", loose(literals[0]))).ok()
+            Regex::new(&format!("(?s)(?:^|/){}{parts}$", loose(start))).ok()
         };
         let cuts = repeats.into_iter().filter(|_| !fields.is_empty()).filter_map(cut).collect();
         Ok(Self { glob, fields, cuts, date_format: None })
@@ -140,6 +143,7 @@ mod tests {
     #[test]
     fn types_settle_where_a_name_is_cut() {
         assert_eq!(values("in/{company}_{day}.csv", "in/A_1_31.01.2027.csv").unwrap(), ["A_1", "2027-01-31"]);
+        assert_eq!(values("/project/in/{site}.csv", "in/Ulm.csv").unwrap(), ["Ulm"]);
         assert_eq!(values("{company}{day}.csv", "DE0120270131.csv").unwrap(), ["DE01", "2027-01-31"]);
         assert_eq!(values("**/{day}/[xy]{site}.*", "a/b/20270131/xUlm.txt").unwrap(), ["2027-01-31", "Ulm"]);
         assert!(values("{company}_{site}.csv", "A_B_C.csv").unwrap_err().contains("can be read as"));

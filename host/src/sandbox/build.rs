@@ -45,7 +45,9 @@ pub fn build(root: &Path, name: &str) -> Result<()> {
         "json-render-diagnostics",
     ]);
     PROFILE.iter().for_each(|setting| _ = cargo.arg("--config").arg(format!("profile.plugin.{setting}")));
-    cargo.arg("--").args(CODEGEN);
+    // Cargo goes by times, and would take a source that has been put back from a copy for one that it has built.
+    let source = provenance::section(&folder)?;
+    cargo.arg("--").args(CODEGEN).arg(format!("--cfg=source_{:x}", xxhash_rust::xxh3::xxh3_64(&source)));
     let built = cargo.current_dir(&folder).stdin(Stdio::null()).stderr(Stdio::inherit()).output().map_err(no_rust)?;
     if !built.status.success() {
         return Err(
@@ -64,7 +66,7 @@ pub fn build(root: &Path, name: &str) -> Result<()> {
         })?;
     let mut component = plugin::component(&std::fs::read(&module).doing("read", &module)?)
         .map_err(|error| error.within(format!("the plugin `{name}`")))?;
-    component.extend(provenance::section(&folder)?);
+    component.extend(source);
     if !std::fs::read(&output).is_ok_and(|old| old == component) {
         // A run that starts meanwhile sees the old plugin or the new one, never half of one.
         let partial = output.with_extension(format!("{}.partial", std::process::id()));
