@@ -30,6 +30,12 @@ pub fn crates(root: &Path) -> Vec<String> {
 
 /// Builds `plugins/NAME/` into `plugins/NAME.wasm`. The compiler's messages go to standard error.
 pub fn build(root: &Path, name: &str) -> Result<()> {
+    build_once(root, name)?;
+    // Cargo may have written the lock file, which is part of the source.
+    provenance::require_fresh(root, name).or_else(|_| build_once(root, name))
+}
+
+fn build_once(root: &Path, name: &str) -> Result<()> {
     let (folder, output) = (root.join(FOLDER).join(name), root.join(FOLDER).join(format!("{name}.wasm")));
     scaffold::refresh_sdk(root, &folder)?;
     add_target(&folder)?;
