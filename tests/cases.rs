@@ -313,3 +313,14 @@ fn a_mistake_in_a_case_never_passes() {
         with(&project, file, content).exits(code).says(message);
     }
 }
+
+#[test]
+fn a_report_replaces_only_a_report() {
+    let project = case();
+    project.write("tests/c/1/step.toml", "messages = ['never said']");
+    let test = |file: &str| project.command(&["test", "--junit"]).arg(project.path(file)).output().unwrap().status;
+    assert_eq!(test("afterimage.toml").code(), Some(2));
+    assert_eq!((test("junit.xml").code(), project.path("junit.xml").exists()), (Some(1), true));
+    project.append("no TOML");
+    assert_eq!((test("junit.xml").code(), project.path("junit.xml").exists()), (Some(2), false));
+}

@@ -267,6 +267,9 @@ fn fields_and_descriptions_can_be_required() {
 #[test]
 fn an_object_is_tested_if_a_case_expects_something_of_it() {
     let project = project();
+    project
+        .write("tests/one/1/inbox/items.csv", "id,plant,amount\n")
+        .write("tests/one/1/expected/plants.csv", "plant\n");
     for (conventions, finding, fix, (file, content)) in [
         (
             "[layer.mart]\nrequires.test = true",
@@ -292,7 +295,8 @@ fn an_object_is_tested_if_a_case_expects_something_of_it() {
     }
 
     let (project, sources) = (self::project(), "requires.test = ['source']");
-    project.write("tests/one/expected/plants.csv", "plant\n");
+    project.write("tests/one/expected/plants.csv", "plant\n").write("tests/one/inbox/plants.csv", "plant,country\n");
+    project.write("tests/no_delivery/expected/items.csv", "id\n");
     finds(&project, sources, &[("error test source.file afterimage.toml:1", "a table that it feeds")]);
     passes(
         project.remove("tests/one/expected/plants.csv").write("tests/one/expected/mart_sums.csv", "plant\n"),
@@ -501,4 +505,21 @@ fn sarif_has_each_finding_with_its_path_from_the_current_folder() {
     assert!(cell(&run["results"][0]["message"]["text"]).ends_with("\nFix: shorten it to 5"));
     let clean = project.remove("conventions.toml").call("check --format sarif").exits(0).json();
     assert_eq!(clean["runs"][0]["results"], json!([]));
+}
+
+#[test]
+fn a_view_keeps_to_the_layers_that_feed_its_own() {
+    let project = project();
+    project.append("\n[view.wide]\nlayer = \"mart\"\nsql = \"select * from mart_sums join PLANTS using (plant)\"");
+    passes(&project, "[layer.mart]\nfed_by = ['core']\nlooks_up = ['master']");
+    finds(&project, "[layer.mart]\nfed_by = ['core']", &[("error fed_by view.wide afterimage.toml:92", "`core`")]);
+}
+
+#[test]
+fn a_rule_that_could_never_apply_is_not_taken_for_kept() {
+    for key in ["requires.layer = true", "levels.unmatched = 'error'"] {
+        check(&project(), &format!("[layer.core]\n{key}")).exits(2).says("move it to the top");
+    }
+    project().write("convention.toml", "").call("check").exits(2).says("call it conventions.toml");
+    project().write("test/a/expected/items.csv", "id\n").call("check").exits(2).says("never run");
 }

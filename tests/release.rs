@@ -523,3 +523,17 @@ fn a_variable_has_a_default_and_a_plain_value() {
         .says("cannot be the name of a variable");
     project.edit("afterimage.toml", "}/{site}", "/").call("check").exits(2).says("is not closed");
 }
+
+#[test]
+fn a_deployment_is_not_released_again() {
+    refused(&production(&development()), 2, "this is a deployment");
+}
+
+#[test]
+fn a_new_load_into_stored_rows_is_an_effect() {
+    let project = development();
+    project.edit("afterimage.toml", "snapshot", "after-images");
+    let production = production(&project);
+    project.append("[transformation.again]\nfrom = \"file\"\nto = \"things\"");
+    deploy(&production, &release(&project), "--dry-run").exits(0).says("`again` has deliveries to load: 1");
+}

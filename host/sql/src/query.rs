@@ -19,7 +19,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::{SQLOptions, SessionContext};
-use datafusion::sql::parser::Statement;
+use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::resolve::resolve_table_references;
 use futures::executor::block_on;
 use futures::{StreamExt, stream};
 use tokio::runtime::Runtime;
@@ -152,6 +153,13 @@ impl<'a> Planner<'a> {
 }
 
 impl View {
+    /// The tables and views that it names, in lower case and without `changes.`. None if it is not SQL.
+    pub fn reads(&self) -> Vec<String> {
+        let statements = DFParser::parse_sql(&self.sql).unwrap_or_default();
+        let named = statements.iter().filter_map(|statement| resolve_table_references(statement, true).ok());
+        named.flat_map(|(tables, _)| tables).map(|name| name.table().to_lowercase()).collect()
+    }
+
     fn reference(&self) -> TableReference {
         TableReference::bare(self.name.to_lowercase())
     }

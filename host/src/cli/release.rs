@@ -11,7 +11,7 @@ use super::upkeep::with_runner;
 use super::{Workspace, plugin, test};
 use crate::model::text::{counted, printable};
 use crate::model::{Error, IoContext, Place, Result};
-use crate::project::{Paths, Problems, Project};
+use crate::project::{Conventions, Paths, Problems, Project};
 use crate::release::{self, Change, Effect, Installation, Release};
 use crate::warehouse::Warehouse;
 use crate::{export, sandbox};
@@ -55,6 +55,13 @@ pub fn release(workspace: &Workspace<'_>, arguments: &ToRelease) -> Result<()> {
     let (root, problems, threads) = (&workspace.root, Problems::default(), arguments.threads.count());
     let before = Project::read(root, Paths::Confined, &Problems::default()).and_then(|project| Release::of(&project));
     let Checked { project, mut plan, cases } = Checked::read(workspace, threads, &problems)?;
+    let has_conventions = Conventions::exist(root);
+    if release::running(&project)?.is_some() && !has_conventions && cases.is_empty() {
+        return Err(Error::invalid(
+            "nothing is released: this is a deployment, which has neither conventions nor cases",
+        )
+        .help("make the change where the project is developed, and release it there"));
+    }
     for name in sandbox::crates(root) {
         problems.take(sandbox::require_fresh(root, &name), &Place::file(format!("{}/{name}", sandbox::FOLDER)));
     }
@@ -77,9 +84,10 @@ pub fn release(workspace: &Workspace<'_>, arguments: &ToRelease) -> Result<()> {
     let path = arguments.output.clone().unwrap_or_else(|| root.join(format!("releases/{}.zip", &id[..12])));
     export::replace(&path, |write| write(&release.pack()?))?;
     let (files, passed) = (counted(release.files.len() as u64, "file"), counted(cases.len() as u64, "case"));
+    let checked = if has_conventions { "checked" } else { "checked without conventions" };
     workspace.output.result(
         || json!({ "release": id, "package": path, "files": release.manifest.files, "cases": cases.len() }),
-        || format!("release {id}\nchecked, and {passed} passed; wrote {files} to {}", path.display()),
+        || format!("release {id}\n{checked}, and {passed} passed; wrote {files} to {}", path.display()),
     );
     Ok(())
 }

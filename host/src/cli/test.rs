@@ -21,7 +21,7 @@ pub struct Arguments {
     #[arg(value_name = "CASE")]
     cases: Vec<String>,
     /// Also write the results there, as JUnit XML
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = xml_file)]
     junit: Option<PathBuf>,
     /// Build the project's plugins first
     #[arg(long)]
@@ -30,7 +30,13 @@ pub struct Arguments {
     threads: Threads,
 }
 
+fn xml_file(path: &str) -> Result<PathBuf, &'static str> {
+    path.to_lowercase().ends_with(".xml").then(|| path.into()).ok_or("the name must end in .xml")
+}
+
 pub fn test(workspace: &Workspace<'_>, arguments: &Arguments) -> Result<()> {
+    // An earlier report must not stand for a run that writes none.
+    arguments.junit.iter().for_each(|path| _ = std::fs::remove_file(path));
     if arguments.build {
         plugin::build(workspace, &[])?;
     }

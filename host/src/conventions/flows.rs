@@ -1,5 +1,7 @@
 //! The rules for what goes into a layer: `fed_by`, `looks_up`, `grants` and `steps`.
 
+use std::collections::HashMap;
+
 use wildmatch::WildMatch;
 
 use super::Judge;
@@ -30,6 +32,7 @@ impl Judge<'_> {
                 rules.steps.iter().for_each(|required| self.check_step(subject, required));
             }
         }
+        self.check_views();
         for (row, subject) in self.model.running_rows() {
             for rules in self.rules(subject.layer) {
                 let read: Vec<&str> = match &row.kind {
@@ -51,6 +54,24 @@ impl Judge<'_> {
         }
     }
 
+    /// A view is fed by what it reads outside its own layer, unless that may be looked up.
+    fn check_views(&self) {
+        let readable = self.model.subjects.iter().filter(|subject| subject.is_table() || subject.kind == "view");
+        let readable: HashMap<String, &Subject<'_>> = readable.map(|read| (read.name.to_lowercase(), read)).collect();
+        for view in &self.model.plan.views {
+            let Some(subject) = self.model.find("view", &view.name) else { continue };
+            for (rules, allowed) in self.rules(subject.layer).filter_map(|rules| Some((rules, rules.fed_by.as_ref()?)))
+            {
+                let looked_up = || rules.looks_up.iter().flat_map(|layers| layers.iter());
+                for read in view.reads().iter().filter_map(|name| readable.get(name)) {
+                    if read.layer != subject.layer && looked_up().all(|layer| Some(layer.as_str()) != read.layer) {
+                        self.check_read(("fed_by", "read"), subject, (read.name, subject.place), allowed);
+                    }
+                }
+            }
+        }
+    }
+
     fn check_read(
         &self,
         (rule, verb): (&str, &str),
@@ -58,7 +79,7 @@ impl Judge<'_> {
         (name, place): (&str, &Place),
         allowed: &At<Vec<String>>,
     ) {
-        let Some(read) = self.model.data(name) else { return };
+        let Some(read) = self.model.data(name).or_else(|| self.model.find("view", name)) else { return };
         let is_allowed =
             |layer: &String| Some(layer.as_str()) == read.layer || (layer == "source" && read.kind == "source");
         if !allowed.iter().any(is_allowed) {

@@ -85,7 +85,8 @@ impl<'a> Judge<'a> {
 
     /// A table or view is tested if a case expects rows of it. So is all that loads such a table, and a chain that a case runs.
     pub(super) fn check_tests(&self, cases: &[Case]) {
-        let steps = || cases.iter().flat_map(|case| &case.steps);
+        let delivers = |case: &&Case| case.steps.iter().any(|step| !step.deliveries.is_empty());
+        let steps = || cases.iter().filter(delivers).flat_map(|case| &case.steps);
         let expected =
             steps().flat_map(|step| &step.expected).map(|(name, _)| name.trim_start_matches("changes.").to_lowercase());
         let (expected, run): (HashSet<String>, HashSet<&str>) =

@@ -53,6 +53,11 @@ fn entries(root: &Path, folder: &str) -> Result<Vec<String>> {
 impl Case {
     pub fn read_all(root: &Path, problems: &Problems) -> Vec<Self> {
         let tests = root.join(FOLDER);
+        let misplaced = (!tests.is_dir()).then(|| matching_files(root, "[Tt]est*/**/expected/*").ok()?.pop());
+        if let Some(file) = misplaced.flatten() {
+            let error = Error::invalid("this case is never run").help(format!("call the folder of cases `{FOLDER}`"));
+            problems.error(error, &Place::file(file));
+        }
         let names = tests.is_dir().then(|| problems.take(entries(root, FOLDER), &Place::file(FOLDER))).flatten();
         let names = names.into_iter().flatten().filter(|name| !tests.join(name).is_file());
         names.filter_map(|name| Self::read(root, name, problems)).collect()

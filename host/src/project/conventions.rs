@@ -10,6 +10,7 @@ use super::{At, OnFail, Phase, Problems, Routine, Severity};
 use crate::model::{Error, FieldType, Place};
 
 pub const FILE: &str = "conventions.toml";
+const MISNAMED: [&str; 3] = [FILE, "convention.toml", "conventions.toml.txt"];
 
 /// The rules that are built in.
 pub const RULES: [&str; 12] = [
@@ -96,9 +97,22 @@ impl Conventions {
         read
     }
 
+    /// A link that leads nowhere must not switch the rules off.
+    pub fn exist(root: &Path) -> bool {
+        root.join(FILE).symlink_metadata().is_ok()
+    }
+
     fn parse(root: &Path, problems: &Problems) -> Option<Self> {
-        // A link that leads nowhere must not switch the rules off.
-        let text = Text::read(root, root.join(FILE).symlink_metadata().is_ok().then_some(FILE)?, problems)?;
+        if !Self::exist(root) {
+            let names =
+                root.read_dir().into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+            for name in names.filter(|name| MISNAMED.contains(&name.to_lowercase().as_str())) {
+                let error = Error::invalid("no rule in this file applies").help(format!("call it {FILE}"));
+                problems.error(error, &Place::file(name));
+            }
+            return None;
+        }
+        let text = Text::read(root, FILE, problems)?;
         let document = Document::parse(&text, problems);
         if problems.has_errors() {
             return None;
@@ -114,7 +128,19 @@ impl Conventions {
         let in_layers: Vec<&str> = NAMED.into_iter().filter(|kind| *kind != "chain").collect();
         let layers = entries(&top, "layer")
             .into_iter()
-            .filter_map(|(name, node)| Some((name, Rules::read(&node.section()?, &in_layers, &rules))))
+            .filter_map(|(name, node)| {
+                let rules = Rules::read(&node.section()?, &in_layers, &rules);
+                let whole = |key, place| {
+                    let error =
+                        Error::invalid(format!("`{key}` is about what is in no layer, so it cannot stand under one"));
+                    problems.error(error.help("move it to the top of the file, above all headings"), place);
+                };
+                rules.layer.iter().for_each(|stated| whole("requires.layer", &stated.place));
+                if rules.levels.contains_key("unmatched") {
+                    whole("levels.unmatched", &node.place);
+                }
+                Some((name, rules))
+            })
             .collect();
         Some(Self { layers, all: Rules::read(&top, &NAMED, &rules), own, exemptions, has_errors: false })
     }

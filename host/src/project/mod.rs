@@ -27,7 +27,7 @@ pub use contract::{Cursor, Delivers, Expect, Extent, retention};
 pub use conventions::{Conventions, OwnRule, RequiredStep, Rules, placeholders};
 pub use customizing::{CUSTOMIZING, Conversion, Lookup, OnFail, OnMiss, Phase, Routine, StepKind, StepRow};
 pub use fields::Unit;
-pub use files::{matching_files, natural_order};
+pub use files::{matching_files, matching_files_with, natural_order};
 pub use flows::{Filter, Load, Transformation};
 pub use names::{FileNames, parse_value};
 pub use paths::Paths;

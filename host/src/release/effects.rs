@@ -69,7 +69,8 @@ pub fn effects(runner: &Runner<'_>) -> Result<Vec<Effect>> {
         }
         if !load.follows_changes() {
             // Files that were loaded are due again under another path. A folder that cannot be read is for `run` to report.
-            if let Some(Ok(Pending::Deliveries(due))) = last.map(|_| pending(plan, load, warehouse, options)) {
+            let has_rows = last.is_some() || !warehouse.files(table)?.is_empty();
+            if let Some(Ok(Pending::Deliveries(due))) = has_rows.then(|| pending(plan, load, warehouse, options)) {
                 add(
                     table,
                     "deliveries",

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::formats::Digest;
 use crate::model::{Error, IoContext, Result};
-use crate::project::{Source, matching_files, natural_order};
+use crate::project::{Source, matching_files_with, natural_order};
 use crate::warehouse::{Entry, Label, Ledger, Receipt, State, Taken};
 
 /// A file as it is now, or as a journal has kept it.
@@ -119,7 +119,8 @@ pub fn of_files(root: &Path, source: &Source, naming: &Naming, ledger: &Ledger) 
         let entry = ledger.get(&path).and_then(|entries| recognise(root, &path, entries));
         named(source, naming, path).known_as(entry)
     };
-    let mut deliveries: Vec<Delivery> = matching_files(root, &source.files.glob)?.into_iter().map(delivery).collect();
+    let paths = matching_files_with(root, &source.files.glob, |path| ledger.contains_key(path))?;
+    let mut deliveries: Vec<Delivery> = paths.into_iter().map(delivery).collect();
     deliveries.sort_by(|a, b| in_order((&a.label, &a.path), (&b.label, &b.path)));
     Ok(deliveries)
 }

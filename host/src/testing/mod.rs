@@ -63,7 +63,7 @@ pub fn run(plan: &mut Plan, case: &Case, threads: usize) -> Result<Outcome> {
             if !failures.is_empty() {
                 return Ok(failures);
             }
-            now += TimeDelta::days(1);
+            now = now.checked_add_signed(TimeDelta::days(1)).unwrap_or(now);
         }
         Ok(Vec::new())
     };
