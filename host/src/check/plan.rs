@@ -132,6 +132,11 @@ impl LoadPlan {
         if has_routine { self.packet_size } else { self.packet_size.min(CACHED_ROWS) }
     }
 
+    /// Its images would no longer come to the keys that it has loaded before.
+    pub fn is_rekeyed(&self, last: &crate::warehouse::LoadState) -> bool {
+        self.delivers.is_some_and(|delivers| !delivers.is_whole()) && last.key_definition != self.key_definition
+    }
+
     pub fn is_self_load(&self) -> bool {
         self.from.name() == self.target.name
     }

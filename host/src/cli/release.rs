@@ -10,10 +10,10 @@ use super::run::Threads;
 use super::upkeep::with_runner;
 use super::{Workspace, plugin, test};
 use crate::model::text::{counted, printable};
-use crate::model::{Error, IoContext, Place, Result};
+use crate::model::{Error, Place, Result};
 use crate::project::{Conventions, Paths, Problems, Project};
 use crate::release::{self, Change, Effect, Installation, Release};
-use crate::warehouse::Warehouse;
+use crate::warehouse::{Warehouse, scratch_folder};
 use crate::{export, sandbox};
 
 #[derive(clap::Args)]
@@ -95,7 +95,7 @@ pub fn release(workspace: &Workspace<'_>, arguments: &ToRelease) -> Result<()> {
 /// `package` has been verified.
 pub fn deploy(workspace: &Workspace<'_>, arguments: &ToDeploy, package: &Release) -> Result<()> {
     let (root, problems, id) = (&workspace.root, Problems::default(), &package.manifest.release);
-    let unpacked = tempfile::TempDir::with_prefix("afterimage-").doing("create a folder in", &std::env::temp_dir())?;
+    let unpacked = scratch_folder()?;
     package.write_to(unpacked.path())?;
     let new = Project::read(unpacked.path(), Paths::FromEnvironment, &problems)?;
     let mut plan = crate::check::check(

@@ -99,11 +99,8 @@ impl<'a> Workspace<'a> {
 
     /// For commands whose success would be misleading if there is none.
     pub fn require_warehouse(&self) -> Result<()> {
-        match Warehouse::exists(&self.warehouse) {
-            true => Ok(()),
-            false => Err(Error::invalid(format!("there is no warehouse in {}", self.warehouse.display()))
-                .help("the first `afterimage run` makes one; `--warehouse` names another folder")),
-        }
+        Warehouse::require(&self.warehouse)
+            .map_err(|error| error.help("the first `afterimage run` makes one; `--warehouse` names another folder"))
     }
 
     pub fn read(&self) -> Result<Warehouse> {

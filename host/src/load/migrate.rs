@@ -222,9 +222,8 @@ impl Runner<'_> {
             false => format!("it is written again: {after}"),
         });
         migrated.losses.push("its change log and old versions, so no earlier request can be undone; loads that read it compute their rows again".into());
-        for load in self.plan.loads_into(name).filter(|load| load.delivers.is_some_and(|delivers| !delivers.is_whole()))
-        {
-            if warehouse.load_state(load.id())?.is_some_and(|last| last.key_definition != load.key_definition) {
+        for load in self.plan.loads_into(name) {
+            if warehouse.load_state(load.id())?.is_some_and(|last| load.is_rekeyed(&last)) {
                 migrated.changes.push(format!(
                     "`{}` holds its next file back until you accept that its keys fit the stored ones",
                     load.name

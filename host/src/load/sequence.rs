@@ -85,7 +85,7 @@ impl<'a> Sequence<'a> {
         };
         let takes_back = load.holder.aggregates && load.delivers == Some(Delivers::BeforeAfterImages);
         let (what, risk) = match () {
-            () if last.key_definition != load.key_definition => {
+            () if load.is_rekeyed(&last) => {
                 ("the key", "if keys come out differently, changed rows would be stored twice")
             }
             () if takes_back && last.definition != load.definition => {

@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 pub use cases::{Case, CaseStep, window};
 pub use chains::{Chain, ChainStep, Does, On};
 pub use contract::{Cursor, Delivers, Expect, Extent, retention};
-pub use conventions::{Conventions, OwnRule, RequiredStep, Rules, placeholders};
+pub use conventions::{Conventions, FILE as CONVENTIONS_FILE, OwnRule, RequiredStep, Rules, placeholders};
 pub use customizing::{CUSTOMIZING, Conversion, Lookup, OnFail, OnMiss, Phase, Routine, StepKind, StepRow};
 pub use fields::Unit;
 pub use files::{matching_files, matching_files_with, natural_order};

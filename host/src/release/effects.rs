@@ -55,9 +55,7 @@ pub fn effects(runner: &Runner<'_>) -> Result<Vec<Effect>> {
     for load in plan.loads.iter().filter(|load| runner.admit(load).is_ok()) {
         let (name, table, last) = (&load.name, &load.target.name, warehouse.load_state(load.id())?);
         if let Some(last) = last.as_ref().filter(|last| !load.follows_changes() && last.definition != load.definition) {
-            let is_rekeyed = last.key_definition != load.key_definition
-                && load.delivers.is_some_and(|delivers| !delivers.is_whole());
-            let text = match is_rekeyed {
+            let text = match load.is_rekeyed(last) {
                 true => format!(
                     "`{name}` computes its key in another way, so its deliveries are held back until `afterimage rebuild {table}`"
                 ),

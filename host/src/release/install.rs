@@ -13,11 +13,9 @@ use serde::Serialize;
 use super::{MANIFEST, Manifest, Release, defining, package};
 use crate::export;
 use crate::model::{Error, IoContext, Result, sha256};
-use crate::project::{CUSTOMIZING, Paths, Problems, Project, matching_files};
+use crate::project::{CONVENTIONS_FILE, CUSTOMIZING, Paths, Problems, Project, matching_files};
 use crate::warehouse::{create_folder, fail_point, parent, sync_folder};
 
-/// No `include` takes it, and no release has it.
-const CONVENTIONS: &str = "conventions.toml";
 /// In the project's folder. All else here lies within it.
 const OWN: &str = ".deploy";
 const LOCK: &str = "lock";
@@ -82,7 +80,7 @@ impl<'a> Installation<'a> {
         paths.extend(installed.keys().cloned());
         paths.retain(|path| package::require_inside(path).is_ok());
         for pattern in new.includes.iter().map(String::as_str).chain(CUSTOMIZING) {
-            for file in matching_files(root, pattern)?.into_iter().filter(|file| file != CONVENTIONS) {
+            for file in matching_files(root, pattern)?.into_iter().filter(|file| file != CONVENTIONS_FILE) {
                 let in_the_way = format!("the release would read {file}, which is not its own");
                 package::require_inside(&file).map_err(|_| Error::invalid(in_the_way).help("move it away"))?;
                 paths.insert(file);

@@ -16,7 +16,7 @@ use crate::load::{Event, Options, Runner};
 use crate::model::parallel::lock;
 use crate::model::{Error, IoContext, Place, Result, stop, text};
 use crate::project::{Case, CaseStep, matching_files};
-use crate::warehouse::{Request, Status, Warehouse};
+use crate::warehouse::{Request, Status, Warehouse, scratch_folder};
 
 /// 2027-01-01. Each further step is a day later, unless it says when it is.
 const START: DateTime<Utc> = DateTime::from_timestamp(20_819 * 86_400, 0).unwrap();
@@ -39,7 +39,7 @@ struct Told {
 
 /// `plan` must have confined paths. Its root is another folder while the case runs.
 pub fn run(plan: &mut Plan, case: &Case, threads: usize) -> Result<Outcome> {
-    let scratch = tempfile::TempDir::with_prefix("afterimage-").doing("create a folder in", &std::env::temp_dir())?;
+    let scratch = scratch_folder()?;
     let (clock, root) = (Instant::now(), std::mem::replace(&mut plan.root, scratch.path().join("project")));
     let steps = || {
         let (warehouse, mut now) = (Warehouse::write(&scratch.path().join("warehouse"), "a test", |_| Ok(()))?, START);

@@ -12,9 +12,7 @@ impl Warehouse {
         if to.exists() {
             return Err(Error::invalid(format!("{} already exists", to.display())).help("name a new folder"));
         }
-        if !folder.join(CATALOG).exists() {
-            return Err(Error::invalid(format!("there is no warehouse in {}", folder.display())));
-        }
+        Self::require(folder)?;
         let (warehouse, parent) = (Self::scratch(folder)?, disk::parent(to));
         disk::create_folder(parent)?;
         let copy = tempfile::TempDir::with_prefix_in(".backup-", parent).doing("create a folder in", parent)?;

@@ -8,7 +8,7 @@ use arrow::datatypes::Int64Type;
 
 use super::{Rows, Selection, Target, Warehouse, Writer, hidden};
 use crate::model::text::counted;
-use crate::model::{Error, IoContext, Result, Table};
+use crate::model::{Error, Result, Table};
 
 const BATCH_ROWS: usize = 8192;
 
@@ -55,8 +55,7 @@ impl Warehouse {
 
         let fields = journal.fields_and_stamps();
         let batches = parts.iter().map(|part| part.read(&fields)).collect::<Result<Vec<_>>>()?;
-        let folder =
-            tempfile::TempDir::with_prefix("afterimage-").doing("create a folder in", &std::env::temp_dir())?;
+        let folder = super::scratch_folder()?;
         let name = super::file_name(request);
         let target = Target {
             folder: folder.path().into(),

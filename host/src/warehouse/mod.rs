@@ -96,6 +96,11 @@ enum Access {
     Scratch(TempDir),
 }
 
+/// Among the system's temporary files. It is removed when it is dropped.
+pub fn scratch_folder() -> Result<TempDir> {
+    TempDir::with_prefix("afterimage-").doing("create a folder in", &std::env::temp_dir())
+}
+
 impl Warehouse {
     fn new(folder: &Path, catalog: Connection, access: Access, reading: Option<File>) -> Self {
         catalog.set_prepared_statement_cache_capacity(64);
@@ -125,8 +130,11 @@ impl Warehouse {
         Ok(Self::new(folder, catalog, Access::Read, reading))
     }
 
-    pub fn exists(folder: &Path) -> bool {
-        folder.join(CATALOG).exists()
+    pub fn require(folder: &Path) -> Result<()> {
+        match folder.join(CATALOG).exists() {
+            true => Ok(()),
+            false => Err(Error::invalid(format!("there is no warehouse in {}", folder.display()))),
+        }
     }
 
     /// Creates the warehouse if need be. `holder` says who writes. `waiting` is told who does, if somebody else does, and
@@ -151,7 +159,7 @@ impl Warehouse {
 
     /// Takes requests like the warehouse in `folder` would, and leaves that one untouched.
     pub fn scratch(folder: &Path) -> Result<Self> {
-        let scratch = TempDir::with_prefix("afterimage-").doing("create a folder in", &std::env::temp_dir())?;
+        let scratch = scratch_folder()?;
         let (copy, reading) = (scratch.path().join(CATALOG), lock::reading(folder)?);
         let catalog = match existing_catalog(folder)? {
             Some(original) => {
